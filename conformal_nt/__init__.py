@@ -1,0 +1,1 @@
+"""Size top-K portfolios in NautilusTrader from online conformal prediction intervals."""

@@ -1,0 +1,1 @@
+"""Bars, predictions and contracts in; the simulated market."""

@@ -1,0 +1,52 @@
+"""Validation that every group of options shares."""
+
+import math
+from functools import cache
+from pathlib import PurePath
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from conformal_nt.errors import InputError
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@cache
+def option_types(group: type) -> dict[str, Any]:
+    return get_type_hints(group, include_extras=True)
+
+
+def choices(annotation: Any) -> list[str]:
+    """The values of the `Literal` inside an annotation, if it has one."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in choices(part)]
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """Checks each field against its annotation at construction, and accepts values spelled as text."""
+
+    def __post_init__(self) -> None:
+        for name, annotation in option_types(type(self)).items():
+            msgspec.structs.force_setattr(self, name, _converted(name, annotation, getattr(self, name)))
+
+
+def _converted(name: str, annotation: Any, value: Any) -> Any:
+    if isinstance(value, PurePath):
+        value = str(value)
+    elif hasattr(value, "item"):  # a numpy scalar
+        value = value.item()
+    elif isinstance(value, str) and get_origin(get_args(annotation)[0]) is tuple:
+        value = [part.strip() for part in value.split(",") if part.strip()]
+    try:
+        converted = msgspec.convert(value, annotation, strict=False)
+    except msgspec.ValidationError as error:
+        allowed = choices(annotation)
+        rule = f"expected one of {', '.join(allowed)}" if allowed else str(error).replace("Expected", "expected")
+        raise InputError(f"{flag(name)}: {rule}; the value is {value!r}") from None
+    if isinstance(converted, float) and not math.isfinite(converted):
+        raise InputError(f"{flag(name)}: expected a finite number; the value is {value!r}")
+    return converted
