@@ -37,7 +37,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 def _converted(name: str, annotation: Any, value: Any) -> Any:
     if isinstance(value, PurePath):
         value = str(value)
-    elif hasattr(value, "item"):  # a numpy scalar
+    elif getattr(value, "shape", None) == ():  # a numpy scalar
         value = value.item()
     elif isinstance(value, str) and get_origin(get_args(annotation)[0]) is tuple:
         value = [part.strip() for part in value.split(",") if part.strip()]

@@ -1,0 +1,32 @@
+"""The array conventions of the core.
+
+A cross-section is a one-dimensional array with one slot per symbol and NaN where a symbol has no value. A slot
+never changes its symbol, and new symbols are appended, so today's array may be longer than yesterday's.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Bools = NDArray[np.bool_]
+
+
+def grown[A: NDArray[Any]](array: A, size: int, fill: float, axis: int = -1) -> A:
+    """`array`, padded with `fill` until `axis` has at least `size` entries."""
+    missing = size - array.shape[axis]
+    if missing <= 0:
+        return array
+    shape = list(array.shape)
+    shape[axis] = missing
+    return np.concatenate([array, np.full(shape, fill, array.dtype)], axis)  # type: ignore[return-value]
+
+
+def scattered(values: Floats, slots: Ints, size: int) -> Floats:
+    """The cross-section that has `values` at `slots` and NaN elsewhere."""
+    section = np.empty(size)
+    section.fill(np.nan)
+    section[slots] = values
+    return section

@@ -1,0 +1,47 @@
+"""Options from a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from conformal_nt.errors import InputError
+from conformal_nt.settings.run import TABLES
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def options_from(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A TOML table as keywords, with its file names read from the TOML file's own folder."""
+    options = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    if len(options) < len(table):
+        raise InputError(f"an option is set twice, in two spellings, among: {', '.join(table)}")
+    return {
+        key: _anchored(value, folder) if key in (*TABLES, "bars", "out") else value for key, value in options.items()
+    }
+
+
+def as_rate(value: Any) -> float | None:
+    """`value` as a number if it is one, such as 0.04 or "4%"; None if it is a file or a frame."""
+    if not isinstance(value, str | int | float):
+        return None
+    text = str(value).strip()
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return None
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_anchored(item, folder) for item in value]
+    is_file = isinstance(value, str | Path) and as_rate(value) is None
+    return str(folder / Path(value).expanduser()) if is_file else value

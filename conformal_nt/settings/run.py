@@ -1,0 +1,168 @@
+"""The options of a run. Each group adds to the one before, and each command shows the groups that it uses."""
+
+import datetime
+import difflib
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from conformal_nt.errors import InputError
+from conformal_nt.plugins import plugin_name
+from conformal_nt.settings.base import flag
+from conformal_nt.settings.reading import ReadOptions
+
+type Table = Any  # a path, or a polars or pandas frame
+type Plugin = Any  # a built-in name, `module:name`, or the object itself
+
+TABLES = ("predictions", "features", "regime", "groups", "contracts", "risk_free")
+DEFAULT_SIZERS = ("equal", "inverse-width", "score", "inverse-vol")
+
+
+class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
+    """Intervals"""
+
+    horizon: Annotated[int, Meta(ge=1, le=1260, description="Sessions that a label spans.")] = 21
+    coverage: Annotated[float, Meta(gt=0, lt=1, description="Share of outcomes that intervals should hold.")] = 0.9
+    calibrator: Annotated[
+        Plugin, Meta(description="adaptive, split, mondrian, aci, mondrian-aci, regime, cqr, or module:name.")
+    ] = "adaptive"
+    refresh: Annotated[
+        Literal["session", "fold"], Meta(description="Take scores in as they resolve, or at each fold's start.")
+    ] = "session"
+    score: Annotated[
+        Literal["absolute", "scaled", "quantile"] | None, Meta(description="Replace the preset's score.")
+    ] = None
+    pools: Annotated[
+        Literal["all", "symbol", "regime", "group"] | None, Meta(description="Replace the preset's pools.")
+    ] = None
+    level: Annotated[
+        Literal["fixed", "aci", "tracking"] | None, Meta(description="Replace the preset's level control.")
+    ] = None
+    pool_window: Annotated[
+        Annotated[int, Meta(ge=0, le=25_200)] | None,
+        Meta(description="Sessions that a pool keeps; 0 keeps all. Default: the preset's."),
+    ] = None
+    gamma: Annotated[float, Meta(gt=0, le=1, description="ACI's step size.")] = 0.01
+    regime: Annotated[Table, Meta(description="A dated series, such as VIX, that defines the regimes.")] = None
+    groups: Annotated[Table, Meta(description="A table of each symbol's group, such as its sector.")] = None
+    features: Annotated[Table, Meta(description="A table that replaces the built-in features.")] = None
+    quantile_model: Annotated[
+        Plugin, Meta(description="For cqr: linear, gbm, or module:name of a scikit-learn quantile regressor.")
+    ] = "linear"
+    min_train: Annotated[int, Meta(ge=2, description="Sessions of resolved labels before a model's first fit.")] = 126
+    refit_every: Annotated[int, Meta(ge=1, description="Most sessions between two fits.")] = 252
+    train_window: Annotated[int, Meta(ge=2, description="Sessions that a scikit-learn model trains on.")] = 2520
+    prediction_kind: Annotated[
+        Literal["return", "score"], Meta(description="`score` maps ranks or scores to returns.")
+    ] = "return"
+    drop_unmatched: Annotated[bool, Meta(description="Drop predictions whose symbol or date has no bars.")] = False
+    contracts: Annotated[Table, Meta(description="Symbols and multipliers; the bars are then futures.")] = None
+    top_k: Annotated[int, Meta(ge=1, description="Symbols in the basket.")] = 20
+    versus: Annotated[tuple[str, ...], Meta(description="More calibrators to show side by side.")] = ()
+    curve: Annotated[bool | None, Meta(description="Calibrate again at nine levels. Default: only in `calibrate`.")] = (
+        None
+    )
+
+
+class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
+    """Sizing"""
+
+    sizers: Annotated[
+        tuple[Plugin, ...],
+        Meta(
+            description="Any of equal, inverse-width, score, inverse-vol (the default four), relative-width, "
+            "inverse-scale, risk-budget, hrp, risk-parity and module:name, with commas between."
+        ),
+    ] = ()
+    max_weight: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Cap on each weight. Default: 3 / K.")
+    ] = None
+    max_leverage: Annotated[
+        float, Meta(ge=1, le=10, description="Cap on the sum of weights, for sizers that vary their exposure.")
+    ] = 1.0
+    loss_budget: Annotated[float, Meta(gt=0, lt=1, description="risk-budget: the loss allowed per horizon.")] = 0.03
+    breach_rate: Annotated[float, Meta(gt=0, le=0.5, description="risk-budget: how often it may be passed.")] = 0.05
+    start: Annotated[datetime.date | None, Meta(description="The first decision; earlier bars only warm up.")] = None
+    quorum: Annotated[float, Meta(ge=0, le=1, description="Share of live symbols that need a bar for a rebalance.")] = (
+        0.8
+    )
+    cost_bps: Annotated[float, Meta(ge=0, le=1000, description="Fee on traded value, in basis points.")] = 5.0
+    half_spread_bps: Annotated[float, Meta(ge=0, le=1000, description="Half the spread, charged as a fee.")] = 0.0
+    risk_free: Annotated[Table, Meta(description="A yearly rate such as 0.04, or a dated series of them.")] = None
+    sessions_per_year: Annotated[
+        Annotated[float, Meta(gt=0)] | None, Meta(description="For annualising. Default: measured from the data.")
+    ] = None
+    all_starts: Annotated[
+        bool, Meta(description="Size every session, to test each start date. Without it no winner is named.")
+    ] = True
+
+
+class Settings(SizingOptions, frozen=True, kw_only=True):
+    """Trading"""
+
+    predictions: Annotated[Table, Meta(description="Your own forecasts, in place of a model.")] = None
+    model: Annotated[Plugin, Meta(description="ridge, gbm, or module:name of a scikit-learn regressor.")] = "ridge"
+    cash: Annotated[float, Meta(gt=0, le=1e11, description="Starting cash.")] = 1_000_000.0
+    schedule: Annotated[
+        Annotated[int, Meta(ge=1)] | Literal["weekly", "monthly"] | None,
+        Meta(description="Rebalance weekly, monthly or every N sessions. Default: every horizon."),
+    ] = None
+    cost_per_unit: Annotated[float, Meta(ge=0, description="Fee per quoted share or per contract.")] = 0.0
+    min_fee: Annotated[float, Meta(ge=0, description="Least commission on an order.")] = 0.0
+    max_volume_share: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Most of a day's volume that an order takes.")
+    ] = None
+    band: Annotated[float, Meta(ge=0, lt=1, description="Leave a position that is within this of its weight.")] = 0.0
+    gross: Annotated[float, Meta(gt=0, le=20, description="Futures: notional as a multiple of equity.")] = 1.0
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        """Build from keywords or TOML keys, and name any that is unknown."""
+        given = {key.strip().lower().replace("-", "_"): value for key, value in options.items()}
+        cls.check_names(given)
+        return cls(**given)
+
+    @classmethod
+    def check_names(cls, options: Mapping[str, Any]) -> None:
+        for key in options.keys() - set(cls.__struct_fields__):
+            close = difflib.get_close_matches(key, cls.__struct_fields__, 1)
+            raise InputError(f"{flag(key)} is not an option" + (f"; did you mean {flag(close[0])}?" if close else ""))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = [plugin_name(sizer) for sizer in self.sizers]
+        if len(set(names)) < len(names):
+            raise InputError(f"--sizers: each needs its own name; the names are {', '.join(names)}")
+        if self.pools == "group" and self.groups is None:
+            raise InputError("--pools group needs --groups FILE")
+        if self.gross != 1 and self.contracts is None:
+            raise InputError("--gross applies to futures, and needs --contracts")
+        if self.predictions is not None and self.model != "ridge":
+            raise InputError("--predictions and --model are two sources of forecasts: give one")
+        if self.predictions is None and self.prediction_kind == "score":
+            raise InputError("--prediction-kind score needs --predictions")
+
+    @property
+    def cost_rate(self) -> float:
+        """The costs that are proportional to traded value."""
+        return (self.cost_bps + self.half_spread_bps) / 1e4
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**msgspec.structs.asdict(self) | changes)
+
+    def to_json(self) -> dict[str, Any]:
+        """The options as JSON values; frames and objects appear by name."""
+        return {name: _plain(value) for name, value in msgspec.structs.asdict(self).items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
+    if isinstance(value, datetime.date | PurePath):
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return repr(value) if hasattr(value, "get_params") else f"<{plugin_name(value)}>"
