@@ -1,0 +1,122 @@
+"""Pools of resolved scores, and their exact order statistics."""
+
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from conformal_nt.arrays import Floats, Ints, grown
+from conformal_nt.errors import InputError
+from conformal_nt.state import Stateful
+
+EXPANDING_CHUNK = 32
+
+
+class Pools(Stateful):
+    """One pool of scores per group, over all sessions or over the last `window` sessions that had scores.
+
+    Most scores sit sorted in `settled`. One chunk of sessions stays loose: the newest and, in a rolling pool, those
+    about to expire. A threshold is then found among the loose scores and as many settled ones, so that a session
+    never sorts the history.
+
+    >>> pools = Pools()
+    >>> pools.add(np.arange(1.0, 20.0))
+    >>> pools.thresholds(0.9)
+    array([18.])
+    """
+
+    settled: Floats
+    saved = ("ring", "counts", "cursor")
+
+    def __init__(self, window: int | None = None) -> None:
+        self.window = window
+        self.chunk = isqrt(window) if window else EXPANDING_CHUNK
+        self.ring = np.full((1, window or self.chunk, 1), np.inf)  # group, session, place; inf is an empty place
+        self.counts = np.zeros(1, np.int64)
+        self.cursor = 0
+        self._settle(np.empty((1, 0)))
+
+    def add(self, scores: Floats, groups: Ints | None = None) -> None:
+        """Take in one session's scores, all finite. Without `groups` they join pool 0."""
+        if groups is None:
+            places, added = len(scores), len(scores)
+        else:
+            tally = np.bincount(groups, minlength=len(self.counts))
+            self.make_room(len(tally))
+            places = int(tally.max())
+        self.ring = grown(self.ring, places, np.inf)
+        session = self.ring[:, self.cursor]
+        if self.window:
+            self.counts -= (session < np.inf).sum(1)
+            session.fill(np.inf)
+        if groups is None:
+            session[0, :added] = scores
+            self.counts[0] += added
+        else:
+            order = groups.argsort()
+            sorted_groups = groups[order]
+            session[sorted_groups, np.arange(len(order)) - (tally.cumsum() - tally)[sorted_groups]] = scores[order]
+            self.counts += tally
+        self.cursor = (self.cursor + 1) % self.ring.shape[1]
+        if self.cursor % self.chunk == 0:
+            self._next_chunk()
+
+    def seed(self, scores: Floats) -> None:
+        """Put a fixed calibration set into pool 0."""
+        if self.window:
+            raise InputError("a fixed set of scores has no dates to expire by: seed an expanding pool")
+        block = np.full((len(self.counts), len(scores)), np.inf)
+        block[0] = scores
+        self.counts[0] += len(scores)
+        self._merge(block)
+
+    def make_room(self, groups: int) -> None:
+        if groups > len(self.counts):
+            self.counts = grown(self.counts, groups, 0)
+            self.ring = grown(self.ring, groups, np.inf, axis=0)
+            self._settle(grown(self.settled[:, 1:-1], groups, np.inf, axis=0))
+
+    def thresholds(self, coverage: float | Floats) -> Floats:
+        """Each pool's score of rank `ceil((n + 1) coverage)`, which is infinite above rank `n`."""
+        start = self.cursor - self.cursor % self.chunk
+        stop = start + self.chunk if self.window else self.cursor
+        loose = self.ring[:, start:stop].reshape(len(self.counts), -1)
+        size = loose.shape[1]
+        ranks = np.maximum(np.ceil((self.counts + 1) * coverage - 1e-9), 1).astype(np.int64)
+        # At most `size` loose scores lie below the answer, so it is one of them or one of these settled ones.
+        if len(ranks) == 1 and size < ranks[0] < self.settled.shape[1]:
+            near = self.settled[:, ranks[0] - size : ranks[0] + 1]
+        else:
+            columns = (ranks[:, None] + np.arange(-size, 1)).clip(0, self.settled.shape[1] - 1)
+            near = self.settled[np.arange(len(ranks))[:, None], columns]
+        candidates = np.concatenate((near, loose), axis=1)
+        candidates.partition(size, axis=1)
+        return candidates[:, size].copy()
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | ({} if self.window else {"settled": self.settled})
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if self.window:
+            self._next_chunk()
+        else:
+            self.settled = state["settled"]
+
+    def _next_chunk(self) -> None:
+        groups = len(self.counts)
+        if self.window:
+            start = self.cursor - self.cursor % self.chunk
+            others = np.concatenate((self.ring[:, :start], self.ring[:, start + self.chunk :]), axis=1)
+            self._settle(np.sort(others.reshape(groups, -1)))
+        else:
+            self._merge(self.ring.reshape(groups, -1))
+            self.ring.fill(np.inf)
+
+    def _merge(self, block: Floats) -> None:
+        # A stable sort merges two sorted runs in linear time.
+        self._settle(np.sort(np.concatenate((self.settled[:, 1:-1], np.sort(block)), axis=1), kind="stable"))
+
+    def _settle(self, ordered: Floats) -> None:
+        edge = np.full((len(ordered), 1), np.inf)
+        self.settled = np.concatenate((-edge, ordered[:, : self.counts.max()], edge), axis=1)

@@ -1,0 +1,35 @@
+"""What a calibrator is told at a session, and what it answers. Arrays have one slot per symbol."""
+
+from typing import NamedTuple
+
+from conformal_nt.arrays import Floats, Ints
+
+
+class Forecast(NamedTuple):
+    """Everything here is known at the session's close."""
+
+    prediction: Floats
+    returns: Floats | None = None
+    """Today's returns, NaN where there is no bar; None at every session when there are no bars at all."""
+    q_lower: Floats | None = None
+    q_upper: Floats | None = None
+    regime: float | None = None
+    """A series such as VIX, NaN before it starts. Without one, regimes come from the market's volatility."""
+    groups: Ints | None = None
+    fold: int = 0
+
+
+class Intervals(NamedTuple):
+    """Bounds are NaN without a prediction, and infinite while there are too few scores."""
+
+    lower: Floats
+    upper: Floats
+    width: Floats
+    scale: Floats
+    """The unit of the score, before calibration."""
+    miss_rate: float | Floats
+    """The level at which the pool was read."""
+    stretch: float | Floats
+    """The level control's factor on the width."""
+    crossed: int = 0
+    """How many pairs of bounds were in the wrong order, and repaired."""
