@@ -1,0 +1,68 @@
+"""The last year of daily returns, and the features made from it."""
+
+import numpy as np
+
+from conformal_nt.arrays import Bools, Floats, Ints, grown
+from conformal_nt.state import Stateful
+
+DEPTH = 252
+MOMENTUM_WINDOWS = np.array([5, 21, 63, 126, DEPTH])
+RETURNS_FOR_FEATURES = 63
+VOLATILITY_WINDOW = 63
+RETURNS_FOR_VOLATILITY = 21
+FROZEN_AFTER = 10
+
+
+class History(Stateful):
+    """Running sums of each symbol's returns, squared returns and bars, so that any window is one subtraction.
+
+    A session without a bar adds nothing: it is not a return of zero.
+    """
+
+    saved = ("sums", "session", "last_move")
+
+    def __init__(self) -> None:
+        self.sums = np.zeros((DEPTH + 1, 3, 0))
+        self.session = 0
+        self.last_move = np.zeros(0, np.int64)
+
+    def add(self, returns: Floats) -> None:
+        if len(returns) > len(self.last_move):
+            self.sums = grown(self.sums, len(returns), 0.0)
+            self.last_move = grown(self.last_move, len(returns), self.session)
+        before = self._ago(0)
+        self.session += 1
+        today = self._ago(0)
+        known = returns == returns
+        today[0] = np.where(known, returns, 0.0)
+        np.square(today[0], out=today[1])
+        today[2] = known
+        self.last_move[today[1] > 0] = self.session
+        today += before
+
+    def features(self) -> Floats:
+        """Five momentum rows and two volatility rows, NaN for a symbol that is too new."""
+        today = self._ago(0)
+        windows = today - self.sums.take(self.session - MOMENTUM_WINDOWS, axis=0, mode="wrap")
+        features = np.concatenate((windows[:, 0], np.sqrt(windows[1:3, 1] / np.maximum(windows[1:3, 2], 1))))
+        return np.where(today[2] >= RETURNS_FOR_FEATURES, features, np.nan)
+
+    def volatility(self, slots: Ints) -> Floats:
+        """The standard deviation of the last 63 sessions' returns, NaN where there are too few."""
+        total, squares, count = (self._ago(0) - self._ago(VOLATILITY_WINDOW)).take(slots, axis=1)
+        count[count < RETURNS_FOR_VOLATILITY] = np.nan
+        volatility: Floats = np.sqrt(np.abs(squares - total * total / count) / (count - 1))
+        return volatility
+
+    def frozen(self, slots: Ints) -> Bools:
+        return self.last_move.take(slots) <= self.session - FROZEN_AFTER
+
+    def returns(self, slots: Ints, sessions: int) -> Floats:
+        """One row per session, oldest first."""
+        rows = self.session - np.arange(min(sessions, DEPTH, self.session), -1, -1)
+        daily = np.diff(self.sums.take(slots, axis=2).take(rows, axis=0, mode="wrap"), axis=0)
+        return np.where(daily[:, 2] > 0, daily[:, 0], np.nan)
+
+    def _ago(self, sessions: int) -> Floats:
+        sums: Floats = self.sums[(self.session - sessions) % (DEPTH + 1)]
+        return sums

@@ -1,0 +1,45 @@
+"""Any skfolio optimiser as a sizer."""
+
+from typing import Any
+
+import numpy as np
+from skfolio.cluster import HierarchicalClustering
+from skfolio.optimization import HierarchicalRiskParity, RiskBudgeting
+from sklearn.base import clone
+
+from conformal_nt.arrays import Floats
+from conformal_nt.sizing.basket import Basket
+
+NAMED = {
+    # The order of the tree's leaves is all that HRP uses, so the search for a number of clusters is skipped.
+    "hrp": HierarchicalRiskParity(hierarchical_clustering_estimator=HierarchicalClustering(max_clusters=1)),
+    "risk-parity": RiskBudgeting(),
+}
+LEAST_RETURNS = 63
+
+
+class SkfolioSizer:
+    """Fits `optimiser` to the basket's last `sessions` daily returns, on the sessions that its symbols share.
+
+    A symbol that is frozen, or lacks a fifth of those returns, gets the others' median weight.
+    """
+
+    def __init__(self, optimiser: Any, sessions: int = 252) -> None:
+        self.optimiser = NAMED[optimiser] if isinstance(optimiser, str) else optimiser
+        self.name = type(self.optimiser).__name__
+        self.sessions = sessions
+
+    def weights(self, basket: Basket) -> Floats:
+        returns = basket.returns(self.sessions)
+        known = returns == returns
+        usable = (known.mean(0) >= 0.8) & ~basket.frozen
+        shared = returns[known[:, usable].all(1)][:, usable]
+        weights = np.ones(len(basket))
+        if len(shared) < LEAST_RETURNS:
+            basket.substituted += len(basket)
+        elif usable.sum() > 1:
+            fitted = clone(self.optimiser).fit(shared).weights_
+            fitted[np.abs(fitted) < 1e-8] = 0.0  # a solver's zero can be slightly negative
+            weights[usable], weights[~usable] = fitted, np.median(fitted)
+            basket.substituted += int((~usable).sum())
+        return weights / weights.sum()
