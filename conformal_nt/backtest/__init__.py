@@ -1,0 +1,1 @@
+"""The comparison of sizers inside NautilusTrader's backtest engine."""

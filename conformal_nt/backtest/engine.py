@@ -1,0 +1,71 @@
+"""One engine, one stream of bars, and a venue for each sizer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from nautilus_trader.backtest import BacktestEngine, BacktestEngineConfig
+from nautilus_trader.model import ClientId, OmsType
+from nautilus_trader.risk import RiskEngineConfig
+
+from conformal_nt.days import date_of
+from conformal_nt.errors import RunError
+from conformal_nt.inputs.panel import Session
+from conformal_nt.pipeline.desk import Desk
+from conformal_nt.venue.accounts import USD
+from conformal_nt.venue.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED
+from conformal_nt.venue.feed import SessionFeed
+
+CLIENT = ClientId("FEED")
+
+
+def run_backtest(desk: Desk, symbols: list[str], sessions: Iterable[Session]) -> None:
+    """Stream `sessions` through the engine. The results are in the desk's journal."""
+    feed = SessionFeed(desk, symbols)
+    engine = BacktestEngine(
+        BacktestEngineConfig(
+            logging=QUIET,
+            run_analysis=False,
+            cache=SMALL_CACHE,
+            portfolio=UNMARKED,
+            risk_engine=RiskEngineConfig(max_order_submit_rate=ORDER_RATE),
+        )
+    )
+    try:
+        for account in feed.accounts:
+            balance = account.balance(account.book.ledger.cash)
+            engine.add_venue(
+                account.venue, OmsType.NETTING, account.account_type, [balance], USD,
+                fee_model=account.fees, bar_execution=False,
+            )  # fmt: skip
+            for symbol in symbols:
+                engine.add_instrument(account.instrument(symbol))
+        engine.add_strategy(feed.strategy)
+        _stream(engine, feed, sessions)
+        for account in feed.accounts:
+            account.reconcile(engine.cache)
+    finally:
+        engine.end()
+        engine.dispose()
+
+
+def _stream(engine: BacktestEngine, feed: SessionFeed, sessions: Iterable[Session]) -> None:
+    desk, cache, purged = feed.desk, engine.cache, 0
+
+    def send(events: list[Any]) -> None:
+        engine.add_data(events, CLIENT, validate=False, sort=True)
+        engine.run(streaming=True)
+        engine.clear_data()
+        feed.strategy.raise_if_failed()
+
+    for session in sessions:
+        is_stray = desk.market.is_stray(len(session.symbols))
+        if opening := feed.opening(session):
+            send(opening)
+        send(feed.closing(session))
+        if desk.day != session.day and not is_stray:
+            raise RunError(f"the engine did not deliver the session of {date_of(session.day)}")
+        if len(desk.journal.fills) > purged:  # closed orders slow every later fill
+            purged, now = len(desk.journal.fills), feed.strategy.clock.timestamp_ns()
+            cache.purge_closed_orders(now)
+            cache.purge_closed_positions(now)
+            cache.purge_account_events(now)

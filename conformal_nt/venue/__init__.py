@@ -1,0 +1,1 @@
+"""The simulated venue: instruments, ticks and fees, for backtests and paper trading alike."""

@@ -1,0 +1,9 @@
+"""Engine settings for a run that keeps its own ledger and raises its own errors."""
+
+from nautilus_trader.common import CacheConfig, LoggerConfig, LogLevel
+from nautilus_trader.portfolio import PortfolioConfig
+
+QUIET = LoggerConfig(stdout_level=LogLevel.OFF, bypass_logging=True)
+SMALL_CACHE = CacheConfig(bar_capacity=2, tick_capacity=2)  # the default reserves 2.5 MB an instrument
+UNMARKED = PortfolioConfig(bar_updates=False, equity_curve=False)
+ORDER_RATE = "10000000/00:00:01"  # the default of 100 a second applies to simulated time too
