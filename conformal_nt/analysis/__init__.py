@@ -1,0 +1,1 @@
+"""What a finished run shows: coverage, signal, performance and significance."""

@@ -1,0 +1,60 @@
+"""A paired block bootstrap of differences in Sharpe ratios."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from conformal_nt.arrays import Floats
+
+REPLICATES = 1999
+LEVEL = 0.05
+
+
+class Differences(NamedTuple):
+    """Per period, not annualised. The margins and p-values hold for all the pairs at once."""
+
+    difference: Floats
+    margin: Floats
+    p_value: Floats
+    p_value_alone: Floats
+
+
+def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int) -> Differences:
+    """Test each pair of columns, with a studentised circular block bootstrap and the largest statistic of each draw.
+
+    Ledoit and Wolf (2008), Robust Performance Hypothesis Testing with the Sharpe Ratio.
+    """
+    from arch.bootstrap import CircularBlockBootstrap  # takes a second to import
+
+    count = len(excess)
+    blocks = count // block
+    wrapped = np.concatenate((excess, excess[: block - 1]))
+    running = np.concatenate((np.zeros((1, 2 * excess.shape[1])), np.hstack((wrapped, wrapped**2)).cumsum(0)))
+    # Each row holds the two moments of the block that starts there, so a draw needs only its blocks' starts.
+    moments = (running[block:] - running[:-block]) / block
+    left, right = np.transpose(pairs)
+
+    def statistic(sample: Floats) -> tuple[Floats, Floats]:
+        """Each pair's difference and its standard error, for samples of blocks along the second axis."""
+        first, second = np.split(sample, 2, axis=2)
+        mean, square = first.mean(1, keepdims=True), second.mean(1, keepdims=True)
+        variance = np.maximum(square - mean**2, 1e-30)
+        influence = (square * (first - mean) - mean / 2 * (second - square)) / variance**1.5
+        ratio = (mean / np.sqrt(variance))[:, 0]
+        error = (influence[..., left] - influence[..., right]).std(1) / blocks**0.5
+        return ratio[:, left] - ratio[:, right], np.maximum(error, 1e-300)
+
+    difference, error = (value[0] for value in statistic(moments[None]))
+    sampler = CircularBlockBootstrap(block, np.arange(count), seed=0)
+    draws = np.array([sampler.update_indices()[: blocks * block : block] for _ in range(REPLICATES)])
+    drawn, drawn_error = map(
+        np.concatenate, zip(*(statistic(moments[part]) for part in np.array_split(draws, 40)), strict=True)
+    )
+    spread = np.abs(drawn - difference) / drawn_error
+    largest, observed = spread.max(1), np.abs(difference) / error
+    return Differences(
+        difference,
+        margin=np.quantile(largest, 1 - LEVEL, method="higher") * error,
+        p_value=(1 + (largest[:, None] >= observed).sum(0)) / (1 + REPLICATES),
+        p_value_alone=(1 + (spread >= observed).sum(0)) / (1 + REPLICATES),
+    )

@@ -1,0 +1,126 @@
+"""Where intervals hold and where they do not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from conformal_nt.analysis.grid import Grid, dates, row_means
+from conformal_nt.analysis.hac import variance_of_sum
+from conformal_nt.arrays import Bools, Floats, Ints
+
+REGIMES = ("calm", "middle", "turbulent")
+STRESS = "stress (top tenth)"
+BY_OUTCOME = "size of return (selected on the outcome)"
+LEAST_BLOCKS = 4
+
+
+class Coverage:
+    """Diagnostics over the intervals that were bounded and whose labels have resolved.
+
+    A session is one observation, however many symbols it has, and errors use Newey-West with twice the horizon in
+    lags: symbols move together, and labels overlap. Each error is the half-width of a 95% interval.
+    """
+
+    def __init__(self, grid: Grid, target: float) -> None:
+        self.grid, self.target = grid, target
+        self.width: Floats = grid.upper - grid.lower
+        self.bounded: Bools = self.width < np.inf
+        self.judged: Bools = self.bounded & (grid.actual == grid.actual)
+        self.below: Bools = grid.actual < grid.lower
+        self.above: Bools = grid.actual > grid.upper
+        self.hit: Bools = self.judged & ~self.below & ~self.above
+
+    def overall(self) -> dict[str, float]:
+        grid, judged = self.grid, self.judged
+        count = judged.sum() or np.nan
+        widths = self.width[judged]
+        shortfall = (grid.lower - grid.actual)[self.below].sum() + (grid.actual - grid.upper)[self.above].sum()
+        since = int(self.bounded.any(1).argmax())
+        _, coverage, error = (
+            float(value[0]) for value in self._rates(self.hit.sum(1)[:, None], judged.sum(1)[:, None])
+        )
+        return {
+            "labels": int(judged.sum()),
+            "coverage": coverage,
+            "error": error,
+            "gap": coverage - self.target,
+            "missed_below": float(self.below.sum() / count),
+            "missed_above": float(self.above.sum() / count),
+            "mean_width": float(widths.sum() / count),
+            "width_std": float(widths.std()) if len(widths) else np.nan,
+            "interval_score": float((widths.sum() + 2 / (1 - self.target) * shortfall) / count),
+            "unbounded_share": float(1 - self.bounded[since:].sum() / (grid.issued[since:].sum() or 1)),
+        }
+
+    def by_group(self) -> pl.DataFrame:
+        """Columns `by`, `group`, `labels`, `coverage` and `error`."""
+        grid = self.grid
+        hits, counts = self.hit.sum(1)[:, None], self.judged.sum(1)[:, None]
+
+        def of_sessions(by: str, names: Sequence[object], member: Bools) -> pl.DataFrame:
+            return self._table(by, names, hits * member, counts * member)
+
+        def of_cells(by: str, cells: dict[str, Bools]) -> pl.DataFrame:
+            sums = ([(part & cell).sum(1) for cell in cells.values()] for part in (self.hit, self.judged))
+            return self._table(by, list(cells), *map(np.transpose, sums))
+
+        years: Ints = dates(grid.days).dt.year().to_numpy()
+        folds = list(dict.fromkeys(grid.fold.tolist()))
+        state, size = grid.state[1], np.abs(grid.actual)
+        low, high, stressed = _quantiles(state[counts[:, 0] > 0], (1 / 3, 2 / 3, 0.9))
+        small, large = _quantiles(size[self.judged], (1 / 3, 2 / 3))
+        regimes = np.transpose([state <= low, (state > low) & (state <= high), state > high, state > stressed])
+        sizes = {"small": size <= small, "medium": (size > small) & (size <= large), "large": size > large}
+        tables = [
+            of_sessions("year", np.unique(years).tolist(), years[:, None] == np.unique(years)),
+            of_sessions("fold", folds, grid.fold[:, None] == folds),
+            of_sessions("regime", (*REGIMES, STRESS), regimes),
+            self._table("symbol", grid.symbols.to_list(), self.hit, self.judged),
+            of_cells("basket", {"traded basket": grid.traded}),
+            of_cells(BY_OUTCOME, sizes),
+        ]
+        return pl.concat(tables).filter(pl.col("labels") > 0)
+
+    def path(self) -> pl.DataFrame:
+        """Each session's mean width, the level control's state, and the market's."""
+        grid = self.grid
+        path = {
+            "width": row_means(self.width),
+            "miss_rate": grid.mean_of("miss_rate"),
+            "stretch": grid.mean_of("stretch"),
+            "state": grid.state[1],
+        }
+        return pl.DataFrame({"timestamp": dates(grid.days)} | path, nan_to_null=True).drop_nulls("width")
+
+    def width_quantiles(self) -> pl.DataFrame:
+        shares = np.linspace(0, 1, 1001)
+        widths = np.sort(self.width[self.bounded])
+        at = np.rint(shares * (len(widths) - 1)).astype(int)
+        return pl.DataFrame({"share": shares, "width": widths[at] if len(widths) else np.nan * shares})
+
+    def _rates(self, hits: Ints | Bools, counts: Ints | Bools) -> tuple[Ints, Floats, Floats]:
+        labels, lags = counts.sum(0), 2 * self.grid.horizon
+        total = np.where(labels, labels, np.nan)
+        coverage = hits.sum(0) / total
+        blocks = (counts > 0).sum(0) / lags
+        # Centring on the sample's own rate hides about one block's variance, which matters in a short group.
+        inflation = np.where(blocks >= LEAST_BLOCKS, blocks / np.maximum(blocks - 1, 1), np.nan)
+        variance = variance_of_sum(hits - np.nan_to_num(coverage) * counts, lags) * inflation
+        return labels, coverage, 1.96 * np.sqrt(variance) / total
+
+    def _table(self, by: str, names: Sequence[object], hits: Ints | Bools, counts: Ints | Bools) -> pl.DataFrame:
+        labels, coverage, error = self._rates(hits, counts)
+        columns = {
+            "by": by,
+            "group": [str(name) for name in names],
+            "labels": labels,
+            "coverage": coverage,
+            "error": error,
+        }
+        return pl.DataFrame(columns, nan_to_null=True)
+
+
+def _quantiles(values: Floats, shares: tuple[float, ...]) -> list[float]:
+    known = np.sort(values[values == values])
+    return [known[int(share * (len(known) - 1))] if len(known) else np.nan for share in shares]

@@ -1,0 +1,112 @@
+"""Whether one sizer really beats another."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from conformal_nt.analysis.bootstrap import LEVEL, sharpe_differences
+from conformal_nt.analysis.performance import Periods, sharpe
+from conformal_nt.analysis.second_core import submit
+
+BASELINES = ("equal", "inverse-vol")
+LEAST_HORIZONS = 24
+HIGHEST_COST_BPS = 1000
+SCHEMA = pl.Schema(
+    {"sizer": pl.String, "baseline": pl.String}
+    | dict.fromkeys(("difference", "low", "high", "p_value", "p_value_alone", "break_even_bps"), pl.Float64)
+    | {"starts_ahead": pl.Int64, "starts": pl.Int64, "winner": pl.String}
+)
+
+
+def start_comparisons(periods: Periods) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """Begin the bootstrap. The call that is returned takes the Sharpe ratios by start date and gives the table."""
+    pairs = _pairs(periods)
+    if not pairs or _too_short(periods):
+        return lambda starts: pl.DataFrame(schema=SCHEMA)
+    horizons = len(periods.days) / periods.per_horizon
+    block = max(periods.per_horizon, round(periods.per_horizon * horizons ** (1 / 3) / 2))
+    bootstrap = submit(sharpe_differences, periods.excess, pairs, block)
+
+    def table(starts: pl.DataFrame) -> pl.DataFrame:
+        by_start = starts["sharpe"].to_numpy().reshape(-1, len(periods.sizers))
+        ratios, rows = sharpe(periods.excess, periods.per_year), []
+        for (one, other), _, margin, p_value, alone in zip(pairs, *bootstrap(), strict=True):
+            difference, margin = ratios[one] - ratios[other], margin * periods.per_year**0.5
+            better, worse = (one, other) if difference > 0 else (other, one)
+            holds = len(by_start) and (by_start[:, better] > by_start[:, worse]).all()
+            rows.append(
+                (
+                    *(periods.sizers[one], periods.sizers[other], difference, difference - margin, difference + margin),
+                    *(p_value, alone, _break_even(periods, one, other)),
+                    *(int((by_start[:, one] > by_start[:, other]).sum()), len(by_start)),
+                    periods.sizers[better] if p_value <= LEVEL and holds else None,
+                )
+            )
+        return pl.DataFrame(rows, SCHEMA, orient="row")
+
+    return table
+
+
+def verdict(comparisons: pl.DataFrame, periods: Periods) -> str:
+    if len(periods.sizers) < 2:
+        return "Only one sizer ran, so there is nothing to compare."
+    if _too_short(periods):
+        return f"The sizers cannot be told apart: the run spans under {LEAST_HORIZONS} horizons, too few for a test."
+    if comparisons.is_empty():
+        return "The sizers cannot be told apart: they earned the same returns, or none."
+    wins = [
+        f"{row['winner']} beats {row['baseline'] if row['difference'] > 0 else row['sizer']} by "
+        f"{abs(row['difference']):.2f} in Sharpe ratio (p = {row['p_value']:.3f})"
+        for row in comparisons.drop_nulls("winner").sort("p_value", maintain_order=True).iter_rows(named=True)
+    ]
+    tried = f"{comparisons.height} comparison(s)"
+    if wins:
+        return f"After costs, from every start date and allowing for {tried}, {' and '.join(wins)}."
+    closest = comparisons.sort("p_value", "p_value_alone").row(0, named=True)
+    gap = f"{closest['sizer']} against {closest['baseline']} ({closest['difference']:+.2f} in Sharpe ratio"
+    if closest["p_value"] > LEVEL:
+        reason = f"is within chance (p = {closest['p_value']:.2f} allowing for {tried})"
+    else:
+        reason = "changes sign with the start date" if closest["starts"] else "was not tested on other start dates"
+    return f"The sizers cannot be told apart: the clearest gap, {gap}), {reason}."
+
+
+def _too_short(periods: Periods) -> bool:
+    return len(periods.days) < LEAST_HORIZONS * periods.per_horizon
+
+
+def _pairs(periods: Periods) -> list[tuple[int, int]]:
+    """Each sizer against each baseline, once, leaving out pairs that cannot differ."""
+    names, excess = periods.sizers, periods.excess
+    baselines = [names.index(name) for name in BASELINES if name in names] or [0]
+    varies = np.isfinite(sharpe(excess, 1.0))
+    return [
+        (one, base)
+        for number, base in enumerate(baselines)
+        for one in range(len(names))
+        if one not in baselines[: number + 1]
+        and varies[one]
+        and varies[base]
+        and np.abs(excess[:, one] - excess[:, base]).max() > 1e-9
+    ]
+
+
+def _break_even(periods: Periods, one: int, other: int) -> float | None:
+    """The cost per traded value, in basis points, at which `one` loses its lead before costs. None if it has no lead
+    or keeps it."""
+    gross, traded = (periods.gross - periods.risk_free[:, None])[:, [one, other]], periods.traded[:, [one, other]]
+
+    def leads(bps: float) -> bool:
+        ratios = sharpe(gross - bps / 1e4 * traded, 1.0)
+        return bool(ratios[0] > ratios[1])
+
+    low = 0.0
+    for high in (0.0, 10.0, 30.0, 100.0, 300.0, HIGHEST_COST_BPS):
+        if not leads(high):
+            while high - low > 0.05:
+                middle = (low + high) / 2
+                low, high = (middle, high) if leads(middle) else (low, middle)
+            return round(high, 1) or None
+        low = high
+    return None

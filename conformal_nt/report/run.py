@@ -1,0 +1,108 @@
+"""A finished run, in memory and as a folder."""
+
+import html
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from conformal_nt.atomic import replacing
+from conformal_nt.errors import InputError
+from conformal_nt.report.page import render
+
+RUN_FORMAT = 1
+SUMMARY, REPORT = "summary.json", "report.html"
+TABLES = (
+    *("intervals", "weights", "fills", "equity", "returns", "performance", "comparisons", "starts", "growth"),
+    *("calibrators", "coverage", "paths", "widths", "curve", "cells"),
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """`summary` is the content of `summary.json`. Each of `tables` is also an attribute, as in `run.equity`."""
+
+    summary: dict[str, Any]
+    tables: dict[str, pl.DataFrame]
+
+    def __getattr__(self, name: str) -> pl.DataFrame:
+        tables: dict[str, pl.DataFrame] = self.__dict__.get("tables", {})
+        if name not in tables:
+            raise AttributeError(f"this run has no table {name!r}; it has {', '.join(tables)}")
+        return tables[name]
+
+    @property
+    def verdict(self) -> str:
+        return str(self.summary["verdict"])
+
+    def html(self) -> str:
+        """The report, as one page that needs no network."""
+        return render(self.summary, self.tables)
+
+    def save(self, folder: str | Path) -> None:
+        """Write every file beside its place first, so that a failure leaves an earlier run whole."""
+        folder = Path(folder)
+        check_folder(folder, self.summary["command"])
+        with ExitStack() as staged, ThreadPoolExecutor(1) as writer:
+
+            def stage(name: str) -> Path:
+                return staged.enter_context(replacing(folder / name))
+
+            stage(SUMMARY).write_text(json.dumps(self.summary, indent=1, allow_nan=False), "utf-8")
+            written = [
+                writer.submit(table.write_parquet, stage(f"{name}.parquet"), compression="lz4")
+                for name, table in self.tables.items()
+            ]
+            stage(REPORT).write_text(self.html(), "utf-8")
+            for table in written:
+                table.result()
+
+    def saved(self, folder: str | Path | None) -> Self:
+        if folder is not None:
+            self.save(folder)
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.summary['command']}: {self.verdict} Tables: {', '.join(self.tables)}>"
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.html())
+        return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="width:100%;height:800px;border:0"></iframe>'
+
+
+def read_run(folder: str | Path) -> Run:
+    """Open a folder that any release of conformal-nt has written."""
+    summary = _summary(Path(folder))
+    if summary is None:
+        raise InputError(f"{folder} is not a run folder: it has no {SUMMARY} from conformal-nt")
+    if summary["run_format"] > RUN_FORMAT:
+        raise InputError(f"{folder} has format {summary['run_format']}, newer than {RUN_FORMAT}: upgrade conformal-nt")
+    return Run(summary, {name: pl.read_parquet(Path(folder, f"{name}.parquet")) for name in summary["tables"]})
+
+
+def check_folder(out: str | Path | None, command: str) -> None:
+    """A run may replace an earlier run of the same command, and nothing else."""
+    if out is None or not (folder := Path(out)).exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"--out: {folder} is a file, and the run needs a folder")
+    earlier = _summary(folder)
+    if earlier and earlier["command"] != command:
+        raise InputError(f"--out: {folder} holds the results of `{earlier['command']}`; choose another folder")
+    names = (SUMMARY, REPORT, *(f"{name}.parquet" for name in TABLES))
+    if not earlier and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(
+            f"--out: {folder / taken[0]} is not from a run and would be overwritten; choose another folder"
+        )
+
+
+def _summary(folder: Path) -> dict[str, Any] | None:
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return summary if isinstance(summary, dict) and "run_format" in summary else None

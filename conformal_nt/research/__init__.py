@@ -1,0 +1,1 @@
+"""Calibration and sizing on labels alone, and sweeps over many settings."""

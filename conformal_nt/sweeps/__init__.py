@@ -1,0 +1,1 @@
+"""Many settings at once, cached and corrected for their number."""
