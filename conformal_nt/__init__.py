@@ -1,1 +1,54 @@
-"""Size top-K portfolios in NautilusTrader from online conformal prediction intervals."""
+"""Size top-K portfolios in NautilusTrader from online conformal prediction intervals.
+
+Names load when first used, so that importing the package, and `--help`, cost almost nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from conformal_nt.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from conformal_nt.backtest.compare import compare as compare
+    from conformal_nt.backtest.compare import demo as demo
+    from conformal_nt.data.bars import read_bars as read_bars
+    from conformal_nt.data.check import check_bars as check_bars
+    from conformal_nt.data.convert import convert_bars as convert_bars
+    from conformal_nt.data.download import download_bars as download_bars
+    from conformal_nt.data.simulated import simulate_bars as simulate_bars
+    from conformal_nt.paper.commands import paper_init as paper_init
+    from conformal_nt.paper.commands import paper_report as paper_report
+    from conformal_nt.paper.commands import paper_run as paper_run
+    from conformal_nt.paper.status import paper_status as paper_status
+    from conformal_nt.report.run import Run as Run
+    from conformal_nt.report.run import read_run as read_run
+    from conformal_nt.research.study import calibrate as calibrate
+    from conformal_nt.research.study import study as study
+    from conformal_nt.sweeps.sweep import sweep as sweep
+
+_MODULES = {
+    "backtest.compare": ("compare", "demo"),
+    "data.bars": ("read_bars",),
+    "data.check": ("check_bars",),
+    "data.convert": ("convert_bars",),
+    "data.download": ("download_bars",),
+    "data.simulated": ("simulate_bars",),
+    "paper.commands": ("paper_init", "paper_report", "paper_run"),
+    "paper.status": ("paper_status",),
+    "report.run": ("Run", "read_run"),
+    "research.study": ("calibrate", "study"),
+    "sweeps.sweep": ("sweep",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = ["InputError", "RunError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,4 @@
+from conformal_nt.cli import main
+
+if __name__ == "__main__":
+    main()

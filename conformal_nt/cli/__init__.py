@@ -1,0 +1,18 @@
+"""The command line. Each command imports what it needs when it runs, and is a thin call to a public function."""
+
+import os
+import sys
+
+from conformal_nt.errors import InputError, RunError
+
+
+def main() -> None:
+    # The arrays are too small to gain from threads, and idle BLAS threads spin on the second core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from conformal_nt.cli.app import app
+
+    try:
+        app()
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,86 @@
+"""The commands that run a job and write a run folder."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import conformal_nt
+from conformal_nt.analysis.second_core import second_core
+from conformal_nt.cli import data, paper
+from conformal_nt.cli.options import Bars, Out, with_options
+from conformal_nt.errors import RunError
+from conformal_nt.progress import bars as progress_bars
+from conformal_nt.settings.run import IntervalOptions, Settings, SizingOptions
+
+Predictions = Annotated[str, typer.Argument(help="A table of predictions, or a run log.", show_default=False)]
+OptionalBars = Annotated[str | None, typer.Option("--bars", help="Daily bars, for volatility and outcomes.")]
+
+app = typer.Typer(
+    help="Size top-K portfolios in NautilusTrader from online conformal prediction intervals.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(paper.app, name="paper")
+app.add_typer(data.app, name="data")
+
+
+@app.command()
+@with_options(Settings)
+def demo(out: Out = Path("demo-run"), *, options: dict[str, Any]) -> None:
+    """Compare the sizers on 20 real stocks, with no files and no network."""
+    _run_with_bootstrap("demo", out=out, **options)
+
+
+@app.command()
+@with_options(Settings)
+def compare(bars: Bars, out: Out = None, *, options: dict[str, Any]) -> None:
+    """Backtest each sizer in the engine, and test whether any is better."""
+    _run_with_bootstrap("compare", bars, out=out, **options)
+
+
+@app.command()
+@with_options(IntervalOptions)
+def calibrate(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
+    """Put intervals on your predictions, and show where they hold."""
+    options.pop("predictions", None)
+    _run("calibrate", predictions, bars, out=out, **options)
+
+
+@app.command()
+@with_options(SizingOptions)
+def study(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
+    """Compare the sizers on your predictions' labels, with no engine."""
+    options.pop("predictions", None)
+    _run_with_bootstrap("study", predictions, bars, out=out, **options)
+
+
+@app.command()
+def sweep(
+    grid: Annotated[Path, typer.Argument(help="A TOML file of options, with those to vary under its grid table.")],
+    out: Out,
+    holdout: Annotated[str | None, typer.Option(metavar="DATE", help="Choose before it, and score from it on.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Local processes. Default: one per core.")] = None,
+) -> None:
+    """Run a grid of settings, and allow for the number of trials."""
+    run = _run("sweep", grid, out=out, holdout=holdout, scheduler=scheduler, jobs=jobs)
+    if failed := run.summary["failed"]:
+        raise RunError(f"{len(failed)} cell(s) failed; the others are in the report")
+
+
+def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
+    if out is None:
+        raise conformal_nt.InputError("--out DIR is needed, on the command line or in the config file")
+    run = getattr(conformal_nt, job)(*arguments, out=out, progress=progress_bars, **options)
+    from conformal_nt.cli.terminal import show_run
+
+    show_run(run, Path(out))
+    return run
+
+
+def _run_with_bootstrap(job: str, *arguments: Any, out: Path | None, **options: Any) -> None:
+    Settings.from_options(options | ({"predictions": arguments[0]} if job == "study" else {}))  # fail before any import
+    with second_core("arch.bootstrap", "conformal_nt.analysis.bootstrap"):
+        _run(job, *arguments, out=out, **options)

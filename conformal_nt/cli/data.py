@@ -1,0 +1,48 @@
+"""The commands that check, convert and download bars."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import conformal_nt
+from conformal_nt.cli.options import Bars, with_options
+from conformal_nt.settings.reading import ReadOptions
+from conformal_nt.settings.run import Settings
+
+if TYPE_CHECKING:
+    from conformal_nt.data.source import Loaded
+
+Target = Annotated[Path, typer.Option(help="A .parquet file, a .csv file, or a folder for a catalog.")]
+Day = Annotated[str | None, typer.Option(metavar="DATE")]
+
+app = typer.Typer(help="Check, convert and download bars.", no_args_is_help=True)
+
+
+@app.command()
+@with_options(ReadOptions)
+def check(bars: Bars, *, options: dict[str, Any]) -> None:
+    """Show the symbols, span, gaps, suspected splits, frozen quotes and repairs."""
+    from conformal_nt.cli.terminal import show_check
+
+    show_check(conformal_nt.check_bars(bars, Settings.from_options(options)))
+
+
+@app.command()
+@with_options(ReadOptions)
+def convert(bars: Bars, out: Target, *, options: dict[str, Any]) -> None:
+    """Write the bars in canonical form, with prices as the file gave them."""
+    _show(conformal_nt.convert_bars(bars, out, Settings.from_options(options)), out)
+
+
+@app.command()
+def download(symbols: list[str], out: Target, start: Day = None, end: Day = None) -> None:
+    """Download daily bars from Yahoo Finance. Needs the `download` extra."""
+    _show(conformal_nt.download_bars(symbols, out, start, end), out)
+
+
+def _show(bars: "Loaded", out: Path) -> None:
+    from conformal_nt.cli.terminal import console, show_repairs
+
+    console.print(f"Wrote {bars.frame.height:,} bars of {bars.frame['symbol'].n_unique():,} symbol(s) to {out}.")
+    show_repairs(bars.repairs, bars.notes)

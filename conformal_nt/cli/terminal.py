@@ -1,0 +1,115 @@
+"""Results in the terminal. Users' text is never read as markup."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from conformal_nt.report.run import REPORT, Run
+from conformal_nt.report.tables import (
+    TextTable,
+    budget_tables,
+    calibrator_table,
+    cell_table,
+    formatted,
+    performance_table,
+)
+
+if TYPE_CHECKING:
+    from conformal_nt.data.check import DataCheck
+    from conformal_nt.paper.status import Status
+
+TOP_ROWS = 10
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def show_table(text: TextTable) -> None:
+    if not text.rows:
+        return
+    table = Table(
+        title=text.title,
+        title_justify="left",
+        title_style="bold",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for number, heading in enumerate(text.header):
+        table.add_column(heading, justify="right" if number else "left", overflow="fold")
+    for row in text.rows:
+        table.add_row(*row)
+    console.print(table)
+
+
+def show_run(run: Run, out: Path) -> None:
+    summary, tables = run.summary, run.tables
+    if "cells" in tables:
+        show_table(cell_table(tables, TOP_ROWS))
+    if "performance" in tables:
+        for table in (performance_table(tables, "net", brief=True), *budget_tables(summary)):
+            show_table(table)
+    if "calibrators" in tables:
+        show_table(calibrator_table(summary, tables, brief=True))
+    if "signal" in summary:
+        console.print(summary["signal"]["text"])
+    console.print(run.verdict, style="bold")
+    show_repairs(summary.get("repairs", {}), summary["notes"])
+    console.print(f"Report: {out / REPORT}", soft_wrap=True)
+
+
+def show_status(status: "Status") -> None:
+    summary = status.summary
+    console.print(f"{summary['sizer']}: equity {summary['equity']:,.2f}, cash {summary['cash']:,.2f}", style="bold")
+    if summary["last_session"]:
+        console.print(f"Last session: {summary['last_session']}, {summary['data_age_days']} day(s) old.")
+    console.print(f"Next rebalance: {summary['next_rebalance']}.")
+    if coverage := summary["coverage"]:
+        band = f"; chance allows {coverage['chance_low']:.1%} to {coverage['chance_high']:.1%}"
+        known = coverage["chance_low"] == coverage["chance_low"]
+        console.print(
+            f"Coverage over the last {coverage['sessions']} sessions: {coverage['observed']:.1%}{band * known}."
+        )
+    price = {"symbol": ("Symbol", ""), "price": ("Last close", ",.6g")}
+    positions = price | {"shares": ("Held", ",.0f"), "value": ("Value", ",.2f"), "weight": ("Weight", ".1%")}
+    reasons = {name: (name.capitalize(), ".2%") for name in ("prediction", "lower", "upper", "weight")}
+    orders = price | {"side": ("Side", ""), "shares": ("Size", ",")} | reasons
+    show_table(formatted("Positions", status.positions, positions))
+    show_table(formatted("Orders for the next open", status.orders, orders))
+    for message in summary["messages"]:
+        console.print(message)
+
+
+def show_check(check: "DataCheck") -> None:
+    console.print(
+        f"{check.name}: {check.rows:,} bars of {check.symbols:,} symbol(s), {check.sessions:,} sessions from "
+        f"{check.first} to {check.last}.",
+        style="bold",
+    )
+    console.print(f"Columns: {', '.join(check.columns)}.")
+    console.print(
+        f"Missing bars: {check.gaps:,}. Delisted symbols: {check.delisted:,}. Closes of zero or less: "
+        f"{check.non_positive_closes:,}. Stray dates: {', '.join(map(str, check.stray_dates[:TOP_ROWS])) or 'none'}."
+    )
+    for title, frame, forms in (
+        (
+            "Symbols, most gaps first",
+            check.per_symbol.sort("gaps", descending=True, maintain_order=True),
+            {"bars": ",", "first": "", "last": "", "gaps": ",", "longest_gap": ","},
+        ),
+        ("Suspected unadjusted splits", check.splits, {"timestamp": "", "change": "+.1%", "ratio": ".3g"}),
+        ("Frozen quotes", check.frozen, {"first": "", "last": "", "bars": ",", "close": ".6g"}),
+    ):
+        columns = {name: (name.replace("_", " ").capitalize(), form) for name, form in ({"symbol": ""} | forms).items()}
+        shown = f" ({TOP_ROWS} of {frame.height:,})" * (frame.height > TOP_ROWS)
+        show_table(formatted(title + shown, frame.head(TOP_ROWS), columns))
+    show_repairs(check.repairs, check.notes)
+
+
+def show_repairs(repairs: dict[str, int], notes: list[str]) -> None:
+    if repairs:
+        counted = (f"{name.replace('_', ' ').replace('.', ': ')} {count:,}" for name, count in repairs.items())
+        console.print(f"Repairs and fallbacks: {'; '.join(counted)}.", style="dim")
+    for note in notes:
+        console.print(f"Note: {note}", style="dim")

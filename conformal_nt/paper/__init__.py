@@ -1,0 +1,1 @@
+"""Paper trading: a live node, its feed, and the account that outlasts them."""

@@ -1,0 +1,174 @@
+"""An account's desk, and how new bars move it forward."""
+
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from conformal_nt.data.bars import read_bars
+from conformal_nt.days import date_of
+from conformal_nt.errors import InputError
+from conformal_nt.inputs.load import Inputs, load_rate, load_tables, require_all
+from conformal_nt.inputs.panel import Panel
+from conformal_nt.paper.readiness import Files, Readiness, closing_time, files_of
+from conformal_nt.paper.restating import OVERLAP, as_seen, on_account_scale
+from conformal_nt.paper.store import Store
+from conformal_nt.pipeline.desk import Desk
+from conformal_nt.pipeline.journal import Journal
+from conformal_nt.pipeline.market import DELISTED_AFTER
+from conformal_nt.pipeline.pipeline import Pipeline
+from conformal_nt.settings.config_file import as_rate
+from conformal_nt.settings.paper import PaperSettings
+from conformal_nt.settings.run import TABLES
+
+NEVER = -(10**9)
+CHECKED_AGAINST_THE_CLOCK = 3  # the newest dates; any before them closed long ago
+
+
+@dataclass
+class Arrivals:
+    """The complete sessions that are new."""
+
+    bars: pl.DataFrame
+    panel: Panel
+
+    @property
+    def symbols(self) -> list[str]:
+        return self.panel.symbols
+
+
+class Account:
+    def __init__(self, store: Store) -> None:
+        self.store, self.facts = store, store.facts()
+        self.settings = PaperSettings.from_options(self.facts["settings"])
+        self.futures = self.settings.contracts is not None
+        self.inputs = Inputs(self.settings)
+        self.inputs.tables.has_quantiles = self.facts["has_quantiles"]
+        self.inputs.repairs, self.inputs.notes = dict(self.facts.get("repairs", {})), list(self.facts.get("notes", []))
+        if self.facts["folder"] not in sys.path:  # where `module:name` was found at init; cron starts elsewhere
+            sys.path.append(self.facts["folder"])
+        self.desk: Desk
+
+    @property
+    def last_day(self) -> int:
+        return int(self.facts.get("last_day", NEVER))
+
+    def files(self) -> Files:
+        tables = [getattr(self.settings, role) for role in TABLES]
+        return files_of(
+            self.facts["bars"], *(table for table in tables if table is not None and as_rate(table) is None)
+        )
+
+    def load_desk(self) -> Desk:
+        pipeline = Pipeline(self.settings, self.inputs.tables, futures=self.futures)
+        self.desk = Desk(pipeline, self.facts.get("multipliers"), self.inputs.rate)
+        if state := self.store.state():
+            self.desk.set_state(state)
+        return self.desk
+
+    def load_for_reading(self) -> Desk:
+        """The desk without the feed's files, which may have moved on or gone."""
+        load_rate(self.inputs)
+        return self.load_desk()
+
+    def read_arrivals(self) -> Arrivals | None:
+        """Read every file afresh, load the desk, and record what is waiting and why."""
+        now, files = time.time(), self.files()
+        if path := files.unfinished(now):
+            self._set_waiting(
+                f"{path} has no final line break and changed in the last minute, so it may be half written"
+            )
+            return None
+        loaded = read_bars(self.facts["bars"], self.settings, futures=self.futures)
+        inputs = self.inputs = Inputs(self.settings)
+        bars = inputs.take("bars", loaded)
+        load_tables(inputs)
+        if self.files() != files:
+            self._set_waiting("a file changed while it was being read")
+            return None
+        self._check_unchanged()
+        self.load_desk()
+
+        recent = self.store.recent_bars(DELISTED_AFTER + OVERLAP)
+        new = as_seen(bars, recent, self.futures)
+        new = new.filter(pl.col("timestamp").to_physical() < self._first_waiting(bars, recent, new, now))
+        if new.is_empty():
+            return None
+        panel = Panel(on_account_scale(new, recent, self.futures), loaded.name, self.futures)
+        if inputs.multipliers:
+            require_all(panel, inputs.multipliers, "--contracts", "multiplier")
+        return Arrivals(new, panel)
+
+    def commit(self, day: int, bars: pl.DataFrame) -> None:
+        """Store everything since the last commit; `bars` are the rows that it took in."""
+        desk = self.desk
+        restated = bars.filter(
+            (pl.col("adjustment") - pl.col("before")).abs() > 1e-6 * pl.col("before").abs().clip(1e-3)
+        )
+        for symbol in set(restated["symbol"]) - self._restated:
+            desk.pipeline.counts["histories_restated"] += 1
+            self._restated.add(symbol)
+        facts = {
+            "multipliers": self.facts.get("multipliers"),
+            "repairs": self.inputs.repairs,
+            "notes": self.inputs.notes,
+        }
+        self.store.commit(day, desk.get_state(), desk.journal, bars, facts)
+        self.facts["last_day"], desk.journal = day, Journal()
+
+    def _check_unchanged(self) -> None:
+        """Files may grow, but not change what the account's past was built on."""
+        self._restated: set[str] = set()
+        if self.inputs.tables.has_quantiles != self.facts["has_quantiles"]:
+            raise InputError(
+                f"{self.settings.predictions}: q_lower and q_upper must be there, or not, as at `paper init`"
+            )
+        stored, given = self.facts.get("multipliers") or {}, self.inputs.multipliers or {}
+        for symbol in stored.keys() & given.keys():
+            if stored[symbol] != given[symbol]:
+                raise InputError(
+                    f"{self.settings.contracts}: {symbol} had a multiplier of {stored[symbol]}, not {given[symbol]}"
+                )
+        self.facts["multipliers"] = stored | given or None
+
+    def _first_waiting(self, bars: pl.DataFrame, recent: pl.DataFrame, new: pl.DataFrame, now: float) -> int:
+        if new.is_empty():
+            self._set_waiting(None)
+            return NEVER
+        written = min(now, files_of(self.facts["bars"]).written)
+        closes_at = closing_time(self.settings, self.facts["trades_weekends"])
+        days = new["timestamp"].unique().sort().to_physical().to_list()
+        unclosed = (
+            day for day in days if day > written / 86_400 - CHECKED_AGAINST_THE_CLOCK and closes_at(day) > written
+        )
+        closed_through = next(unclosed, days[-1] + 1) - 1
+
+        # A deadline runs from when its dates were first seen, and releases only those.
+        wait: dict[str, Any] = self.facts.get("waiting") or {}
+        if wait.get("through", NEVER) <= self.last_day:
+            wait = {"through": min(days[-1], closed_through), "since": now}
+        expired = now - wait["since"] >= 3600 * self.settings.deadline_hours
+
+        overlap = set(bars.filter(pl.col("timestamp").is_in(recent["timestamp"].implode()))["symbol"].unique())
+        vanished = set(recent["symbol"]) - overlap - set(new["symbol"].unique()) if overlap else set()
+        known = pl.concat([part.select("timestamp", "symbol") for part in (recent, new)])
+        readiness = Readiness(
+            known, vanished, self.inputs.tables, self.settings.quorum, self.desk.pipeline.schedule.sparse
+        )
+        waiting = readiness.first_waiting(max(self.last_day, wait["through"] if expired else NEVER), closed_through)
+        if waiting is None:
+            self._set_waiting(None)
+            return int(days[-1]) + 1
+        day, reason = waiting
+        if day > wait["through"]:
+            wait = {"through": min(days[-1], closed_through), "since": now}
+        self._set_waiting(f"{date_of(day)} is not complete: {reason}", wait)
+        return day
+
+    def _set_waiting(self, reason: str | None, wait: dict[str, Any] | None = None) -> None:
+        waiting = reason and (wait or self.facts.get("waiting") or {}) | {"reason": reason}
+        if waiting != self.facts.get("waiting"):
+            self.facts["waiting"] = waiting
+            self.store.note(waiting=waiting)

@@ -1,0 +1,125 @@
+"""The account file: SQLite, with one transaction per session."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from conformal_nt.errors import InputError, RunError
+from conformal_nt.pipeline.journal import Journal
+from conformal_nt.state import pack, unpack
+
+ACCOUNT_FORMAT = 1
+APPLICATION_ID = 0x436F6E66
+PRICES = ("open", "high", "low", "close", "volume", "earning", "adjustment")
+BAR_SCHEMA = pl.Schema(
+    {"timestamp": pl.Int32, "symbol": pl.String, "contract": pl.String} | dict.fromkeys(PRICES, pl.Float64)
+)
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {ACCOUNT_FORMAT};
+CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE state (id INTEGER PRIMARY KEY CHECK (id = 1), npz BLOB NOT NULL);
+CREATE TABLE journal (last_day INTEGER PRIMARY KEY, npz BLOB NOT NULL);
+CREATE TABLE bars (
+    day INTEGER NOT NULL, symbol TEXT NOT NULL, contract TEXT, {", ".join(f"{name} REAL" for name in PRICES)},
+    PRIMARY KEY (day, symbol)
+) WITHOUT ROWID;
+"""
+
+
+class Store:
+    """`facts` are small JSON values. The journal and the bars are only ever appended to."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    def facts(self) -> dict[str, Any]:
+        return {name: json.loads(text) for name, text in self.connection.execute("SELECT name, json FROM facts")}
+
+    def state(self) -> Any:
+        row = self.connection.execute("SELECT npz FROM state").fetchone()
+        return row and unpack(row[0])
+
+    def journal(self, since: int | None = None) -> Journal:
+        journal = Journal()
+        query = "SELECT npz FROM journal WHERE last_day >= coalesce(?, last_day) ORDER BY last_day"
+        for (packed,) in self.connection.execute(query, (since,)):
+            journal.set_state(unpack(packed))
+        return journal
+
+    def recent_bars(self, dates: int) -> pl.DataFrame:
+        first = "SELECT min(day) FROM (SELECT DISTINCT day FROM bars ORDER BY day DESC LIMIT ?)"
+        rows = self.connection.execute(f"SELECT * FROM bars WHERE day >= ({first}) ORDER BY day, symbol", (dates,))
+        return pl.DataFrame(rows.fetchall(), BAR_SCHEMA, orient="row").cast({"timestamp": pl.Date})
+
+    def note(self, **facts: Any) -> None:
+        with self.connection:
+            self._write_facts(facts)
+
+    def commit(self, day: int, state: Any, journal: Journal, bars: pl.DataFrame, facts: dict[str, Any]) -> None:
+        """Everything up to and including `day`, or nothing."""
+        rows = bars.select(BAR_SCHEMA.names()).cast(BAR_SCHEMA).iter_rows()
+        with self.connection:
+            self.connection.executemany(f"INSERT INTO bars VALUES ({', '.join('?' * len(BAR_SCHEMA))})", rows)
+            self.connection.execute("INSERT INTO journal VALUES (?, ?)", (day, pack(journal.get_state())))
+            self.connection.execute("INSERT OR REPLACE INTO state VALUES (1, ?)", (pack(state),))
+            self._write_facts(facts | {"last_day": day})
+
+    def _write_facts(self, facts: dict[str, Any]) -> None:
+        rows = [(name, json.dumps(value)) for name, value in facts.items()]
+        self.connection.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+
+@contextmanager
+def opened(path: Path, *, snapshot: bool = False) -> Iterator[Store]:
+    """With `snapshot`, all reads see one session even while `paper run` is writing."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such account; create it with `paper init`")
+    with _connected(path) as connection:
+        if snapshot:
+            connection.execute("BEGIN")
+        owner, version = (
+            connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
+        )
+        if owner != APPLICATION_ID:
+            raise InputError(f"{path} is not a conformal-nt paper account")
+        if version > ACCOUNT_FORMAT:
+            raise InputError(f"{path} has format {version}, newer than {ACCOUNT_FORMAT}: upgrade conformal-nt")
+        yield Store(connection)
+
+
+@contextmanager
+def created(path: Path) -> Iterator[Store]:
+    """A new account, which appears at `path` only once the block has succeeded."""
+    refusal = InputError(f"{path} already exists, and `paper init` never overwrites a file")
+    if path.exists():
+        raise refusal
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        scratch.write_bytes(b"")
+        with _connected(scratch) as connection:
+            connection.executescript(SCHEMA)
+            yield Store(connection)
+        path.hardlink_to(scratch)  # unlike a rename, this fails if a file has appeared meanwhile
+    except FileExistsError:
+        raise refusal from None
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as connection:
+            yield connection
+    except sqlite3.OperationalError as error:
+        raise RunError(f"{path}: {error}; every session committed before this is safe") from error
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{path} is not a conformal-nt paper account, or is damaged: {error}") from error
