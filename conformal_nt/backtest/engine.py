@@ -1,5 +1,6 @@
 """One engine, one stream of bars, and a venue for each sizer."""
 
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,9 +19,16 @@ from conformal_nt.venue.feed import SessionFeed
 CLIENT = ClientId("FEED")
 
 
+_ONE_AT_A_TIME = threading.Lock()  # a second engine in the process would silently stop the first from trading
+
+
 def run_backtest(desk: Desk, symbols: list[str], sessions: Iterable[Session]) -> None:
     """Stream `sessions` through the engine. The results are in the desk's journal."""
-    feed = SessionFeed(desk, symbols)
+    with _ONE_AT_A_TIME:
+        _run(SessionFeed(desk, symbols), symbols, sessions)
+
+
+def _run(feed: SessionFeed, symbols: list[str], sessions: Iterable[Session]) -> None:
     engine = BacktestEngine(
         BacktestEngineConfig(
             logging=QUIET,
@@ -46,6 +54,8 @@ def run_backtest(desk: Desk, symbols: list[str], sessions: Iterable[Session]) ->
     finally:
         engine.end()
         engine.dispose()
+        if feed.strategy.failure:
+            feed.strategy.raise_if_failed()
 
 
 def _stream(engine: BacktestEngine, feed: SessionFeed, sessions: Iterable[Session]) -> None:

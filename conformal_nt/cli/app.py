@@ -45,6 +45,7 @@ def compare(bars: Bars, out: Out = None, *, options: dict[str, Any]) -> None:
 def calibrate(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Put intervals on your predictions, and show where they hold."""
     options.pop("predictions", None)
+    _check(options | {"predictions": predictions})
     _run("calibrate", predictions, bars, out=out, **options)
 
 
@@ -70,6 +71,11 @@ def sweep(
         raise RunError(f"{len(failed)} cell(s) failed; the others are in the report")
 
 
+def _check(options: dict[str, Any]) -> None:
+    """Fail on a bad value before the numerical libraries load."""
+    Settings.from_options(options)
+
+
 def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
     if out is None:
         raise conformal_nt.InputError("--out DIR is needed, on the command line or in the config file")
@@ -81,6 +87,6 @@ def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
 
 
 def _run_with_bootstrap(job: str, *arguments: Any, out: Path | None, **options: Any) -> None:
-    Settings.from_options(options | ({"predictions": arguments[0]} if job == "study" else {}))  # fail before any import
+    _check(options | ({"predictions": arguments[0]} if job == "study" else {}))
     with second_core("arch.bootstrap", "conformal_nt.analysis.bootstrap"):
         _run(job, *arguments, out=out, **options)

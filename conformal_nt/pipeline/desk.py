@@ -56,7 +56,8 @@ class Desk(Stateful):
                     yield from self._roll(name, rolled)
                 if quotes:
                     yield from self._execute(name, quotes)
-                self.journal.marks.append(Mark(day, name, *book.ledger.mark(market.marks, market.slot), interest))
+                book.ledger.idle, equity = book.ledger.mark(market.marks, market.slot)
+                self.journal.marks.append(Mark(day, name, book.ledger.idle, equity, interest))
         if step.rebalance:
             assert step.basket is not None
             symbols = [market.symbols[slot] for slot in step.basket]

@@ -3,18 +3,13 @@
 from typing import Any
 
 import numpy as np
-from skfolio.cluster import HierarchicalClustering
 from skfolio.optimization import HierarchicalRiskParity, RiskBudgeting
 from sklearn.base import clone
 
 from conformal_nt.arrays import Floats
 from conformal_nt.sizing.basket import Basket
 
-NAMED = {
-    # The order of the tree's leaves is all that HRP uses, so the search for a number of clusters is skipped.
-    "hrp": HierarchicalRiskParity(hierarchical_clustering_estimator=HierarchicalClustering(max_clusters=1)),
-    "risk-parity": RiskBudgeting(),
-}
+NAMED = {"hrp": HierarchicalRiskParity(), "risk-parity": RiskBudgeting()}
 LEAST_RETURNS = 63
 
 

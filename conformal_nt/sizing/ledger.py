@@ -46,8 +46,7 @@ class Ledger(Stateful):
             self._held = np.array([slot[symbol] for symbol in self.positions], np.int64), np.array(units, np.float64)
         slots, held = self._held
         equity = self.cash + float(held.dot(marks.take(slots)))
-        self.idle = equity if self.multipliers else self.cash
-        return self.idle, equity
+        return equity if self.multipliers else self.cash, equity
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)

@@ -54,6 +54,8 @@ class ConformalStrategyConfig(StrategyConfig):
         if not symbols or max(symbols.values()) > 1:
             raise InputError(f"instrument_ids must name each symbol once; the commonest is {symbols.most_common(1)}")
         self.settings = Settings.from_options({**(options or {}), "cash": capital, "sizers": (sizer,)})
+        if warmup_days and deadline_secs is None:
+            raise InputError("warmup_days needs deadline_secs: a feed with markers sends its own history")
         self.bar_spec = bar_spec
         self.warmup_days = warmup_days
         self.deadline_secs = deadline_secs

@@ -4,13 +4,18 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from nautilus_trader.model import ClientOrderId, InstrumentId, OrderFilled, OrderSide, Quantity
-from nautilus_trader.trading import Strategy, StrategyConfig
+import numpy as np
+from nautilus_trader.model import Bar, BarType, ClientOrderId, InstrumentId, OrderFilled, OrderSide, Quantity
+from nautilus_trader.trading import Strategy
 
+from conformal_nt.arrays import Floats
+from conformal_nt.days import NANOS_PER_DAY
 from conformal_nt.errors import RunError
 from conformal_nt.pipeline.desk import Batches, Desk
+from conformal_nt.pipeline.market import Closes
 from conformal_nt.sizing.book import Order
-from conformal_nt.strategies.failures import guarded
+from conformal_nt.strategies.config import ConformalStrategyConfig
+from conformal_nt.strategies.failures import UNCLAIMED, guarded
 
 QUOTED_TAG, RESTORE_TAG = "quoted=", "restore"
 
@@ -23,8 +28,12 @@ class DeskStrategy(Strategy):
 
     desk: Desk
 
-    def __init__(self, config: StrategyConfig) -> None:
+    def __init__(self, config: ConformalStrategyConfig) -> None:
         super().__init__(config)
+        self.options = config
+        ids = config.instrument_ids
+        self.symbol_of = {BarType.from_str(f"{one}-{config.bar_spec}"): one.symbol.value for one in ids}
+        self._day_offset = int(config.day_offset_hours * 3600e9)
         self.failure: BaseException | None = None
         self.on_idle: Callable[[], None] = lambda: None
         self.routes: dict[str, dict[str, InstrumentId]] = {}  # for each sizer, where each symbol trades
@@ -37,15 +46,17 @@ class DeskStrategy(Strategy):
         return not self._jobs
 
     def fail(self, error: BaseException) -> None:
-        if self.failure is None:
-            self.log.error(f"conformal-nt stopped: {error!r}")
         self.failure = self.failure or error
+        if self.failure not in UNCLAIMED:
+            UNCLAIMED.append(self.failure)
+            self.log.error(f"conformal-nt stopped: {error!r}")
         self.shutdown_system(f"conformal-nt stopped: {error!r}")
         self.on_idle()
 
     def raise_if_failed(self) -> None:
         """Call this after a run: the engine returns normally even when a handler has raised."""
         if self.failure is not None:
+            UNCLAIMED[:] = [error for error in UNCLAIMED if error is not self.failure]
             raise self.failure
         if self._open_orders:
             raise RunError(f"the venue never filled {next(iter(self._open_orders.values()))[1]}")
@@ -54,7 +65,18 @@ class DeskStrategy(Strategy):
         self._jobs.append(job)
         self._advance()
 
-    def check_fill(self, order: Order, price: float) -> None:
+    @guarded
+    def call_guarded(self, action: Callable[[], None]) -> None:
+        action()
+
+    def day_of(self, nanos: int) -> int:
+        return (nanos + self._day_offset) // NANOS_PER_DAY
+
+    def closes_of(self, bars: list[Bar], quoted: Floats | None = None) -> Closes:
+        symbol_of, closes = self.symbol_of, np.array([bar.close.as_double() for bar in bars])
+        return Closes(self.day_of(bars[0].ts_event), [symbol_of[bar.bar_type] for bar in bars], closes, quoted)
+
+    def check_fill(self, symbol: str, price: float) -> None:
         """A last look at a fill before it is booked."""
 
     @guarded
@@ -65,7 +87,7 @@ class DeskStrategy(Strategy):
         quantity = int(event.last_qty) if left > 0 else -int(event.last_qty)
         if order.reason != RESTORE_TAG:
             price, commission = event.last_px.as_double(), event.commission
-            self.check_fill(order, price)
+            self.check_fill(order.symbol, price)
             self.desk.fill(sizer, order, quantity, price, commission.as_double() if commission else 0.0)
         if left != quantity:
             self._open_orders[event.client_order_id] = sizer, order, left - quantity

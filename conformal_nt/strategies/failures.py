@@ -1,11 +1,28 @@
 """The engine logs and swallows whatever a handler raises, Ctrl-C included. This keeps it."""
 
+import atexit
+import os
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from functools import wraps
 from types import FrameType
 from typing import Any, Concatenate, Protocol
+
+UNCLAIMED: list[BaseException] = []
+
+
+@atexit.register
+def _fail_the_process() -> None:
+    """A node gives no handle on a strategy that it built from a config, so nobody may ask whether it failed."""
+    if UNCLAIMED:
+        print("A ConformalStrategy failed, and its run's results are not valid:", file=sys.stderr)
+        traceback.print_exception(UNCLAIMED[0])
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)  # the only way to change the exit status from here
 
 
 class Failing(Protocol):
@@ -40,7 +57,9 @@ def keep_interrupts(strategy: Failing) -> Callable[[], Any]:
         return lambda: None
 
     def interrupted(number: int, frame: FrameType | None) -> None:
-        strategy.failure = strategy.failure or KeyboardInterrupt()
+        if strategy.failure is None:
+            strategy.failure = KeyboardInterrupt()
+            UNCLAIMED.append(strategy.failure)
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupted)

@@ -27,12 +27,12 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[Runner]:
     except ImportError:
         raise InputError("--scheduler needs Dask: install conformal-nt with its `dask` extra") from None
     try:
-        client = Client(scheduler, timeout=10, set_as_default=False)
+        client = Client(scheduler, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler: cannot reach {scheduler}: {error}") from None
 
     def remote(tasks: dict[str, Task]) -> Iterator[tuple[str, Any]]:
-        futures = {client.submit(_Attempt(name, task), pure=False): name for name, task in tasks.items()}  # type: ignore[no-untyped-call]
+        futures = {client.submit(_Attempt(name, task), pure=False): name for name, task in tasks.items()}
         for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
             yield (
                 future.result()
