@@ -27,7 +27,7 @@ def stored(account: Path) -> list[list[tuple[object, ...]]]:
 
 
 def killed_and_restarted(account: Path, kills: int, longest_wait: float) -> int:
-    """Returns how many kills hit a running process. Four in five are timed from its first write, the rest from its start."""
+    """Returns how many kills hit a running process. Four in five are timed from its first write."""
     rng, hits = random.Random(0), 0
     for kill in range(1, kills + 1):
         written = account.stat().st_mtime_ns

@@ -49,7 +49,7 @@ def test_the_contract_catches_a_calibrator_that_forgets_its_level():
     class Forgetful(Aci):
         saved = ()
 
-    with pytest.raises((AssertionError, IndexError), match="saving and loading|index"):
+    with pytest.raises((AssertionError, IndexError), match=r"saving and loading|index"):
         check_calibrator(lambda: Calibrator(2, level=Forgetful()))
 
 

@@ -119,7 +119,7 @@ def test_a_fill_at_a_stale_tick_is_an_error(bars):
 def test_a_denied_order_is_an_error(bars):
     strategy = strategy_for(bars)
     backtest(bars, [strategy], risk=RiskEngineConfig(max_notional_per_order=dict.fromkeys(ids_of(bars), 100)))
-    with pytest.raises(RunError, match="did not fill: .*NOTIONAL"):
+    with pytest.raises(RunError, match=r"did not fill: .*NOTIONAL"):
         strategy.raise_if_failed()
 
 
@@ -133,7 +133,7 @@ def test_an_exception_or_ctrl_c_never_ends_as_a_successful_run(bars, tmp_path, m
             mishap()
             return np.ones(len(basket))
 
-    with pytest.raises(error, match="division|^$"):
+    with pytest.raises(error, match=r"division|^$"):
         conformal_nt.compare(bars, sizers=[Unlucky()], out=tmp_path / "run", **QUICK)
     assert not (tmp_path / "run").exists()
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -162,7 +162,7 @@ def run_node(path, bars, add, start=None):
             catalog.write_bars(events(part))
     config = BacktestRunConfig(
         [BacktestVenueConfig(str(VENUE), "NETTING", "CASH", ["1000000 USD"], base_currency=USD, fee_model=FEES)],
-        [BacktestDataConfig(m.NautilusDataType.Bar, str(path), bar_types=[f"{one}-1-DAY-LAST-EXTERNAL" for one in ids_of(bars)], instrument_ids=list(map(m.InstrumentId.from_str, ids_of(bars))))],
+        [BacktestDataConfig(m.NautilusDataType.Bar, str(path), instrument_ids=[one.id for one in equities(bars)])],
         BacktestEngineConfig(logging=SILENT, catalogs=[DataCatalogConfig(str(path))]),
         raise_exception=True, dispose_on_completion=False, start=start,
     )  # fmt: skip
@@ -256,7 +256,8 @@ def test_a_live_feed_with_no_marker_gives_the_backtests_fills(bars):
             for session in bars.partition_by("timestamp"):
                 for bar in events(session):
                     Factory.feed._handle_data(bar)
-                await until(lambda today=session["timestamp"].to_physical()[0]: live.desk.day == today and live.idle)
+                day = session["timestamp"].to_physical()[0]
+                await until(lambda today=day: live.desk.day == today and live.idle)
         finally:
             handle.stop()
             await running
@@ -272,7 +273,8 @@ def test_a_failure_that_nobody_asks_about_still_fails_the_process():
     script = (
         "import conformal_nt; from tests.engines import *\n"
         "bars = in_cents(conformal_nt.simulate_bars(5, 200))\n"
-        "backtest(bars, [strategy_for(bars)], risk=RiskEngineConfig(max_notional_per_order=dict.fromkeys(ids_of(bars), 9)))"
+        "risk = RiskEngineConfig(max_notional_per_order=dict.fromkeys(ids_of(bars), 9))\n"
+        "backtest(bars, [strategy_for(bars)], risk=risk)"
     )
     ended = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=Path(__file__).parents[1]

@@ -103,7 +103,7 @@ def test_a_dask_cluster_gives_the_same_results(tmp_path, market, comparison):
         ({"bars": "x", "grid": {"top_k": 3}}, "must be a list"),
         ({"bars": "x", "grid": {"topk": [3]}}, "did you mean --top-k"),
         ({"bars": "x", "grid": {"top_k": [3]}}, "every cell failed.*no such file"),
-        ({"bars": "x", "grid": dict.fromkeys("abcde", list(range(10)))}, "100,000 cells"),
+        ({"bars": "x", "grid": {name: list(range(10)) for name in "abcde"}}, "100,000 cells"),
     ],
 )
 def test_a_bad_grid_is_refused_with_the_cause(tmp_path, table, message):

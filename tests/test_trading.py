@@ -127,7 +127,7 @@ def test_a_split_is_no_loss(column):
 def test_odd_prices_and_volumes_skip_no_bar_and_send_no_empty_order():
     closes = {"PENNY": [0.0371] * 3, "ODD": [89.03] * 3, "DEAR": [8000] * 3}
     bars = table(close=closes, high=closes | {"ODD": [89.025] * 3}, volume=dict.fromkeys(closes, [0.24] * 3))
-    run = trade(bars, dict.fromkeys(closes, [1, None, None]), top_k=3)
+    run = trade(bars, dict.fromkeys(closes, (1,)), top_k=3)
     assert sorted(fills(run)) == [(day(1), "ODD", 37, 89.03), (day(1), "PENNY", 89_847, 0.0371)]
     assert run.equity["equity"].to_list() == pytest.approx([10_000] * 3)
 

@@ -24,13 +24,13 @@ def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int)
 
     Ledoit and Wolf (2008), Robust Performance Hypothesis Testing with the Sharpe Ratio.
     """
-    from arch.bootstrap import CircularBlockBootstrap  # takes a second to import
+    from arch.bootstrap import IIDBootstrap  # takes a second to import
 
     count = len(excess)
     blocks = count // block
     wrapped = np.concatenate((excess, excess[: block - 1]))
     running = np.concatenate((np.zeros((1, 2 * excess.shape[1])), np.hstack((wrapped, wrapped**2)).cumsum(0)))
-    # Each row holds the two moments of the block that starts there, so a draw needs only its blocks' starts.
+    # Each row holds the two moments of the block that starts there, so independent draws of rows are circular blocks.
     moments = (running[block:] - running[:-block]) / block
     left, right = np.transpose(pairs)
 
@@ -45,8 +45,9 @@ def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int)
         return ratio[:, left] - ratio[:, right], np.maximum(error, 1e-300)
 
     difference, error = (value[0] for value in statistic(moments[None]))
-    sampler = CircularBlockBootstrap(block, np.arange(count), seed=0)
-    draws = np.array([sampler.update_indices()[: blocks * block : block] for _ in range(REPLICATES)])
+    sampler, needed = IIDBootstrap(moments, seed=0), REPLICATES * blocks
+    starts = np.concatenate([np.asarray(sampler.update_indices()) for _ in range(-(-needed // count))])
+    draws = starts[:needed].reshape(REPLICATES, blocks)
     drawn, drawn_error = map(
         np.concatenate, zip(*(statistic(moments[part]) for part in np.array_split(draws, 40)), strict=True)
     )

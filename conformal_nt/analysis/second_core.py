@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ def submit[T](function: Callable[..., T], *arguments: Any) -> Callable[[], T]:
 
 def _serve(pipe: Any, modules: tuple[str, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)  # the job's own threads come first
     for module in modules:
         importlib.import_module(module)
     try:

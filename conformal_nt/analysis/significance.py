@@ -60,13 +60,13 @@ def verdict(comparisons: pl.DataFrame, periods: Periods) -> str:
         f"{abs(row['difference']):.2f} in Sharpe ratio (p = {row['p_value']:.3f})"
         for row in comparisons.drop_nulls("winner").sort("p_value", maintain_order=True).iter_rows(named=True)
     ]
-    tried = f"{comparisons.height} comparison(s)"
+    tried = f"{comparisons.height} comparison" + "s" * (comparisons.height > 1)
     if wins:
         return f"After costs, from every start date and allowing for {tried}, {' and '.join(wins)}."
     closest = comparisons.sort("p_value", "p_value_alone").row(0, named=True)
     gap = f"{closest['sizer']} against {closest['baseline']} ({closest['difference']:+.2f} in Sharpe ratio"
     if closest["p_value"] > LEVEL:
-        reason = f"is within chance (p = {closest['p_value']:.2f} allowing for {tried})"
+        reason = f"is within chance at p = {closest['p_value']:.2f}, allowing for {tried}"
     else:
         reason = "changes sign with the start date" if closest["starts"] else "was not tested on other start dates"
     return f"The sizers cannot be told apart: the clearest gap, {gap}), {reason}."
@@ -93,20 +93,18 @@ def _pairs(periods: Periods) -> list[tuple[int, int]]:
 
 
 def _break_even(periods: Periods, one: int, other: int) -> float | None:
-    """The cost per traded value, in basis points, at which `one` loses its lead before costs. None if it has no lead
-    or keeps it."""
+    """The cost per traded value, in basis points, at which the leader before costs loses its lead; None if never."""
     gross, traded = (periods.gross - periods.risk_free[:, None])[:, [one, other]], periods.traded[:, [one, other]]
 
-    def leads(bps: float) -> bool:
-        ratios = sharpe(gross - bps / 1e4 * traded, 1.0)
-        return bool(ratios[0] > ratios[1])
+    def leader(bps: float) -> int:
+        return int(sharpe(gross - bps / 1e4 * traded, 1.0).argmax())
 
-    low = 0.0
-    for high in (0.0, 10.0, 30.0, 100.0, 300.0, HIGHEST_COST_BPS):
-        if not leads(high):
+    low, first = 0.0, leader(0.0)
+    for high in (10.0, 30.0, 100.0, 300.0, HIGHEST_COST_BPS):
+        if leader(high) != first:
             while high - low > 0.05:
                 middle = (low + high) / 2
-                low, high = (middle, high) if leads(middle) else (low, middle)
-            return round(high, 1) or None
+                low, high = (middle, high) if leader(middle) == first else (low, middle)
+            return round(high, 1)
         low = high
     return None

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, and is a thin call to a public function."""
 
+import gc
 import os
 import sys
 
@@ -9,6 +10,7 @@ from conformal_nt.errors import InputError, RunError
 def main() -> None:
     # The arrays are too small to gain from threads, and idle BLAS threads spin on the second core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports and journals make many objects and almost no cycles
     from conformal_nt.cli.app import app
 
     try:
@@ -16,3 +18,5 @@ def main() -> None:
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # or the interpreter would search them all for cycles as it exits

@@ -114,7 +114,7 @@ class Calibrator(Stateful):
         slots = np.isfinite(scores).nonzero()[0]
         missed = ((outcome < lower) | (outcome > upper)).take(slots)
         pooled = isinstance(groups, int) and groups == 0
-        credited = np.full(len(slots), groups) if isinstance(groups, int) else groups.take(slots)
+        credited = np.array([groups]).repeat(len(slots)) if isinstance(groups, int) else groups.take(slots)
 
         self.score.resolve(actual)
         self.grouping.resolve(actual)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints, grown
+from conformal_nt.arrays import Floats, Ints, grown, roomy
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
 
@@ -44,10 +44,11 @@ class Pools(Stateful):
             tally = np.bincount(groups, minlength=len(self.counts))
             self.make_room(len(tally))
             places = int(tally.max())
-        self.ring = grown(self.ring, places, np.inf)
+        if places > self.ring.shape[2]:
+            self.ring = grown(self.ring, roomy(places), np.inf)
         session = self.ring[:, self.cursor]
         if self.window:
-            self.counts -= (session < np.inf).sum(1)
+            self.counts -= np.add.reduce(session < np.inf, axis=1)
             session.fill(np.inf)
         if groups is None:
             session[0, :added] = scores
@@ -82,12 +83,12 @@ class Pools(Stateful):
         stop = start + self.chunk if self.window else self.cursor
         loose = self.ring[:, start:stop].reshape(len(self.counts), -1)
         size = loose.shape[1]
-        ranks = np.maximum(np.ceil((self.counts + 1) * coverage - 1e-9), 1).astype(np.int64)
+        ranks = np.ceil(self.counts * coverage + (coverage - 1e-9)).astype(np.int64)
         # At most `size` loose scores lie below the answer, so it is one of them or one of these settled ones.
-        if len(ranks) == 1 and size < ranks[0] < self.settled.shape[1]:
-            near = self.settled[:, ranks[0] - size : ranks[0] + 1]
+        if len(ranks) == 1 and size < (rank := ranks.item()) < self.settled.shape[1]:
+            near = self.settled[:, rank - size : rank + 1]
         else:
-            columns = (ranks[:, None] + np.arange(-size, 1)).clip(0, self.settled.shape[1] - 1)
+            columns = (np.maximum(ranks, 1)[:, None] + np.arange(-size, 1)).clip(0, self.settled.shape[1] - 1)
             near = self.settled[np.arange(len(ranks))[:, None], columns]
         candidates = np.concatenate((near, loose), axis=1)
         candidates.partition(size, axis=1)

@@ -6,7 +6,7 @@ from conformal_nt.arrays import Bools, Floats, grown
 from conformal_nt.state import Stateful
 
 # docs/methods.md gives the reason for each constant.
-RATES = 1 / np.array([[5.0], [21.0], [252.0]])
+SPANS = np.array([[5.0], [21.0], [252.0]])
 DOWNSIDE = 0.25
 YOUNG = 21
 FROZEN_RATIO = 0.01
@@ -22,7 +22,7 @@ class Volatility(Stateful):
     saved = ("averages", "age", "mean", "drift", "daily", "frozen", "turbulence", "typical")
 
     def __init__(self) -> None:
-        self.averages = np.zeros((len(RATES), 0))
+        self.averages = np.zeros((len(SPANS), 0))
         self.age = np.zeros(0)
         self.mean = np.zeros(0)
         self.drift = np.zeros(0)
@@ -44,24 +44,28 @@ class Volatility(Stateful):
     def update(self, returns: Floats, mean_returns: Floats) -> None:
         self.make_room(len(returns))
         seen = returns == returns
-        if not np.count_nonzero(seen):
+        if not (known := np.count_nonzero(seen)):
             return
-        returns = np.where(seen, returns, 0.0)
+        if known < len(returns):
+            returns = np.where(seen, returns, 0.0)
         self.age += seen
-        rates = np.maximum(RATES, 1 / np.maximum(self.age, 1)) * seen  # a plain mean while the symbol is young
+        rates = seen / np.minimum(SPANS, np.maximum(self.age, 1.0))  # a plain mean while the symbol is young
         self.averages += rates * (np.abs(returns) - DOWNSIDE * returns - self.averages)
         np.add(self.mean, rates[-1] * (mean_returns - self.mean), out=self.mean, where=seen)
 
-        fast, medium, slow = self.averages
+        fast, medium, slow = self.averages[0], self.averages[1], self.averages[2]
         still = fast <= FROZEN_RATIO * slow + LEAST
-        self.age[still] = 0
-        moving = seen > still
-        count = int(np.count_nonzero(moving))
+        moving, count = seen, int(known)
+        self.frozen = None
+        if np.count_nonzero(still):
+            self.age[still], moving, self.frozen = 0, seen > still, still
+            count = int(np.count_nonzero(moving))
         if count:
-            self.turbulence = float(np.minimum(fast / (slow + 1e-300), TURBULENCE_CAP) @ moving) / count
+            self.turbulence = float(np.minimum(fast / (slow + 1e-300), TURBULENCE_CAP).dot(moving)) / count
         own = (fast + medium + (1 + self.turbulence) * slow) / 4
-        self.typical = float(own @ moving) / count if count else self.typical or LEAST
-        self.frozen = still if self.typical > LEAST else None
+        self.typical = float(own.dot(moving)) / count if count else self.typical or LEAST
+        if self.typical <= LEAST:  # if nothing has ever moved, frozen quotes are all there is to learn from
+            self.frozen = None
         trust = np.minimum(self.age / YOUNG, 1)
         self.daily, self.drift = self.typical + trust * (own - self.typical), trust * self.mean
 

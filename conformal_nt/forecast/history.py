@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, Ints, grown
+from conformal_nt.arrays import Bools, Floats, Ints, grown, roomy
 from conformal_nt.state import Stateful
 
 DEPTH = 252
@@ -28,8 +28,9 @@ class History(Stateful):
 
     def add(self, returns: Floats) -> None:
         if len(returns) > len(self.last_move):
-            self.sums = grown(self.sums, len(returns), 0.0)
             self.last_move = grown(self.last_move, len(returns), self.session)
+        if len(returns) > self.sums.shape[2]:
+            self.sums = grown(self.sums, roomy(len(returns)), 0.0)
         before = self._ago(0)
         self.session += 1
         today = self._ago(0)
@@ -43,16 +44,21 @@ class History(Stateful):
     def features(self) -> Floats:
         """Five momentum rows and two volatility rows, NaN for a symbol that is too new."""
         today = self._ago(0)
-        windows = today - self.sums.take(self.session - MOMENTUM_WINDOWS, axis=0, mode="wrap")
+        windows = today - self.sums.take(self.session - MOMENTUM_WINDOWS, axis=0, mode="wrap")[..., : today.shape[1]]
         features = np.concatenate((windows[:, 0], np.sqrt(windows[1:3, 1] / np.maximum(windows[1:3, 2], 1))))
         return np.where(today[2] >= RETURNS_FOR_FEATURES, features, np.nan)
 
     def volatility(self, slots: Ints) -> Floats:
         """The standard deviation of the last 63 sessions' returns, NaN where there are too few."""
-        total, squares, count = (self._ago(0) - self._ago(VOLATILITY_WINDOW)).take(slots, axis=1)
+        window = (self._ago(0) - self._ago(VOLATILITY_WINDOW)).take(slots, axis=1)
+        total, squares, count = window[0], window[1], window[2]
         count[count < RETURNS_FOR_VOLATILITY] = np.nan
         volatility: Floats = np.sqrt(np.abs(squares - total * total / count) / (count - 1))
         return volatility
+
+    @property
+    def any_frozen(self) -> bool:
+        return bool(self.last_move[self.last_move.argmin()] <= self.session - FROZEN_AFTER)
 
     def frozen(self, slots: Ints) -> Bools:
         return self.last_move.take(slots) <= self.session - FROZEN_AFTER
@@ -64,5 +70,5 @@ class History(Stateful):
         return np.where(daily[:, 2] > 0, daily[:, 0], np.nan)
 
     def _ago(self, sessions: int) -> Floats:
-        sums: Floats = self.sums[(self.session - sessions) % (DEPTH + 1)]
+        sums: Floats = self.sums[(self.session - sessions) % (DEPTH + 1), :, : len(self.last_move)]
         return sums

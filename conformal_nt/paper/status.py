@@ -69,7 +69,7 @@ def paper_status(account: str | Path) -> Status:
     positions = []
     for symbol, held in sorted(book.ledger.positions.items()):
         quote = desk.last_quote(symbol)
-        value = held * book.unit_value(symbol, quote)
+        value = held * book.unit_value(symbol, quote.price, quote.quoted)
         positions.append((symbol, _as_quoted(book, held, quote), quote.quoted, value, value / equity))
     return Status(summary, pl.DataFrame(positions, POSITIONS, orient="row"), _waiting_orders(desk, grid))
 

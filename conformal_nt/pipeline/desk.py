@@ -69,9 +69,9 @@ class Desk(Stateful):
     def fill(self, sizer: str, order: Order, quantity: int, price: float, fee: float) -> None:
         book = self.books[sizer]
         book.fill(order, quantity, price, fee)
-        value = abs(quantity) * book.unit_value(order.symbol, Quote(price, order.quoted))
-        fill = Fill(self._today, sizer, order.symbol, quantity, price, fee, order.quoted, value, order.reason)
-        self.journal.fills.append(fill)
+        symbol, _, quoted, reason = order
+        value = abs(quantity) * book.unit_value(symbol, price, quoted)
+        self.journal.fills.append(Fill(self._today, sizer, symbol, quantity, price, fee, quoted, value, reason))
 
     def last_quote(self, symbol: str) -> Quote:
         slot = self.market.slot[symbol]

@@ -121,19 +121,20 @@ class Pipeline(Stateful):
         slots = select(forecast.prediction, intervals.width, market.alphabetical, settings.top_k)
         cap = settings.max_weight or 3 / min(settings.top_k, market.live)
         basket = Basket(slots, market.symbols, forecast, intervals, self.history, cap)
-        sized = []
+        sized, chosen = [], len(slots)
         for name, sizer in self.sizers.items():
-            asked = len(slots) or sizer in self.learning
+            asked = chosen or sizer in self.learning
             weights = np.array(sizer.weights(basket), np.float64) if asked else np.zeros(0)
-            if weights.shape != slots.shape or not all(0 <= weight < np.inf for weight in weights.tolist()):
+            try:
+                sized.append(constrained(weights.reshape(chosen), cap, settings.max_leverage))
+            except ValueError:
                 raise RunError(
-                    f"the sizer {name} must give {len(slots)} finite weights, none negative, "
+                    f"the sizer {name} must give {chosen} finite weights, none negative, "
                     f"but on {date_of(day)} it gave {weights}"
-                )
-            sized.append(constrained(weights, cap, settings.max_leverage))
+                ) from None
         if rebalance:
             self.counts["sizer_inputs_set_to_median"] += basket.substituted
-            self.counts["rebalances_in_cash"] += not len(slots)
+            self.counts["rebalances_in_cash"] += not chosen
         return slots, sized
 
     def _resolve(self, labels: Floats | None) -> tuple[int, Floats]:

@@ -57,7 +57,7 @@ def each(table: pl.DataFrame, key: str, grey: str = "") -> Iterator[tuple[pl.Dat
 
 
 def chart(traces: list[Spec], x: Spec, y: Spec, **layout: Any) -> Spec:
-    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True}
+    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True, "minorloglabels": "complete"}
 
     def titled(given: Spec) -> Spec:
         return axis | given | {"title": {"text": given.get("title", ""), "standoff": 8}}
@@ -69,8 +69,6 @@ def chart(traces: list[Spec], x: Spec, y: Spec, **layout: Any) -> Spec:
         "margin": {"l": 50, "r": 15, "t": 30, "b": 35},
         "font": {"family": "system-ui, sans-serif", "size": 12},
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0},
-        "scattermode": "group",
-        "scattergap": 0.7,
     }
     return {"data": traces, "layout": defaults | layout}
 

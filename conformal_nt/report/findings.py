@@ -3,6 +3,7 @@
 import math
 import platform
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
 
@@ -89,9 +90,10 @@ class Findings:
     def finish(self, sources: dict[str, dict[str, str]]) -> Run:
         settings, grid = self.settings, self.grid
         intervals = grid.intervals()
-        ic = rank_ic(intervals, settings.horizon)
-        warns, signal = describe_signal(ic)
-        self._add_coverage()
+        with ThreadPoolExecutor(1) as beside:
+            ranking = beside.submit(rank_ic, intervals, settings.horizon)
+            self._add_coverage()
+        warns, signal = describe_signal(ic := ranking.result())
         self._add_comparisons()
         if settings.predictions is not None:
             self.notes.append(

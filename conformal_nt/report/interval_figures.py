@@ -10,7 +10,6 @@ from conformal_nt.analysis.coverage import BY_OUTCOME
 from conformal_nt.report.charts import (
     DATES,
     GREY,
-    NAMES,
     PERCENT,
     Figure,
     Spec,
@@ -18,6 +17,7 @@ from conformal_nt.report.charts import (
     chooser,
     each,
     level_line,
+    packed,
     trace,
     with_errors,
 )
@@ -31,26 +31,30 @@ def coverage_figures(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -
     if coverage.is_empty():
         return
 
-    def by(*kinds: str, x: Spec = NAMES, table: pl.DataFrame = coverage) -> Spec:
-        groups = each(table.filter(pl.col("by").is_in(kinds)), "calibrator")
-        return chart(
-            [with_errors(rows, "group", name, colour) for rows, name, colour in groups],
-            x,
-            PERCENT,
-            shapes=level_line(target),
-        )
+    def by(*kinds: str, worst_first: bool = False, aimed: bool = True) -> Spec:
+        table = coverage.filter(pl.col("by").is_in(kinds))
+        groups = list(each(table, "calibrator"))
+        ordered = pl.concat([groups[0][0].sort("coverage"), table]) if worst_first else table
+        names = ordered["group"].unique(maintain_order=True)
+        place = pl.col("group").replace_strict(names, range(len(names)), return_dtype=pl.Float64)
+        shift = 0.5 / len(groups)  # calibrators stand side by side
+        points = [
+            with_errors(
+                rows.with_columns(at=place + shift * (number + 0.5) - 0.25),
+                "at",
+                name,
+                colour,
+                hovertext=packed(rows["group"]),
+            )
+            for number, (rows, name, colour) in enumerate(groups)
+        ]
+        ticks: Spec = {"tickvals": list(range(len(names))), "ticktext": packed(names), "tickfont": {"size": 10}}
+        x = (ticks if len(names) <= MOST_NAMED_SYMBOLS else {"visible": False}) | {"range": [-0.6, len(names) - 0.4]}
+        return chart(points, x, PERCENT, shapes=level_line(target) * aimed)
 
-    symbols = coverage.filter(by="symbol")
-    order = symbols.filter(calibrator=coverage["calibrator"][0]).sort("coverage", "group")["group"]
-    ranked = symbols.sort(
-        pl.col("group").replace_strict(order, range(len(order)), default=len(order)), maintain_order=True
-    )
-    named = NAMES | (
-        {"dtick": 1, "tickfont": {"size": 9}} if len(order) <= MOST_NAMED_SYMBOLS else {"showticklabels": False}
-    )
     bars = "Bars are 95% intervals that allow for overlapping labels and for symbols moving together."
     yield Figure(
-        "Coverage by symbol", f"The dashed line is the target. {bars}", by("symbol", x=named, table=ranked), wide=True
+        "Coverage by symbol", f"The dashed line is the target. {bars}", by("symbol", worst_first=True), wide=True
     )
     yield Figure("Coverage by year", "A year holds few independent labels, so it swings.", by("year"))
     state = summary["data"]["market_state"]
@@ -62,7 +66,7 @@ def coverage_figures(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -
     if summary["settings"]["refresh"] == "fold":
         yield Figure("Coverage by fold", "Pools are frozen at each fold's start.", by("fold"))
     caption = "Selected on the outcome: large moves are missed more by any honest interval, so no target applies here."
-    yield Figure("Coverage by size of the return", caption, by(BY_OUTCOME))
+    yield Figure("Coverage by size of the return", caption, by(BY_OUTCOME, aimed=False))
     if (curve := tables["curve"]).height:
         ideal = {
             "x": [0.5, 1],
@@ -72,7 +76,7 @@ def coverage_figures(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -
             "showlegend": False,
         }
         points = [with_errors(rows, "target", name, colour) for rows, name, colour in each(curve, "calibrator")]
-        spec = chart([ideal, *points], PERCENT | {"title": "Target"}, PERCENT, scattermode="overlay")
+        spec = chart([ideal, *points], PERCENT | {"title": "Target"}, PERCENT)
         yield Figure("Calibration curve", "Each point is a whole run at that level.", spec)
 
 
@@ -101,7 +105,14 @@ def width_figures(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> I
     state = summary["data"]["market_state"]
     lines = [trace(rows, "timestamp", "width", name, colour) for rows, name, colour in paths]
     backdrop = trace(paths[0][0], "timestamp", "state", f"{state} (right)", GREY, yaxis="y2", opacity=0.6)
-    right = {"overlaying": "y", "side": "right", "showgrid": False, "automargin": True, "rangemode": "tozero"}
+    right = {
+        "tickmode": "auto",
+        "overlaying": "y",
+        "side": "right",
+        "showgrid": False,
+        "automargin": True,
+        "rangemode": "tozero",
+    }
     spec = chart([*lines, backdrop], DATES, PERCENT | {"rangemode": "tozero"}, yaxis2=right)
     yield Figure("Width over time", "The mean width at each session.", spec, wide=True)
 
@@ -149,5 +160,5 @@ def symbol_figure(tables: dict[str, pl.DataFrame]) -> Iterator[Figure]:
             ),
         ]
     traces, menu = chooser(options)
-    spec = chart(traces, DATES, PERCENT, updatemenus=menu, scattermode="overlay", height=380)
+    spec = chart(traces, DATES, PERCENT, updatemenus=menu, height=380)
     yield Figure("One symbol's intervals", "Each outcome is drawn at the date of its decision.", spec, wide=True)

@@ -1,12 +1,13 @@
 """The report: one offline page."""
 
+from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 
 from conformal_nt.report import interval_figures, sizer_figures
 from conformal_nt.report.charts import Figure
@@ -34,7 +35,7 @@ class Section(NamedTuple):
     figures: list[Figure]
 
 
-def render(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> str:
+def render(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> bytes:
     sections = []
     if "cells" in tables:
         sections.append(Section("Trials", [cell_table(tables)], []))
@@ -52,15 +53,21 @@ def render(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> str:
             *interval_figures.symbol_figure(tables),
         ]
         sections.append(Section("Intervals", [calibrator_table(summary, tables)], figures))
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     shown = [section for section in sections if section.figures or any(table.rows for table in section.tables)]
-    return template.render(title=TITLES[summary["command"]], summary=summary, sections=shown, plotly=_plotly())
+    page = _template().render(title=TITLES[summary["command"]], summary=summary, sections=shown)
+    # Escaping keeps this mark out of users' text, and bytes spare five megabytes a decoding and an encoding.
+    return page.encode().replace(b"<!--plotly-->", _plotly(), 1)
 
 
-def _plotly() -> str:
+@cache
+def _template() -> Template:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+
+
+def _plotly() -> bytes:
     """The script that the plotly package ships, read without importing the package."""
     package = find_spec("plotly")
     assert package
     assert package.origin
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()

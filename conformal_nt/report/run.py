@@ -41,7 +41,7 @@ class Run:
 
     def html(self) -> str:
         """The report, as one page that needs no network."""
-        return render(self.summary, self.tables)
+        return render(self.summary, self.tables).decode()
 
     def save(self, folder: str | Path) -> None:
         """Write every file beside its place first, so that a failure leaves an earlier run whole."""
@@ -57,7 +57,7 @@ class Run:
                 writer.submit(table.write_parquet, stage(f"{name}.parquet"), compression="lz4")
                 for name, table in self.tables.items()
             ]
-            stage(REPORT).write_text(self.html(), "utf-8")
+            stage(REPORT).write_bytes(render(self.summary, self.tables))
             for table in written:
                 table.result()
 

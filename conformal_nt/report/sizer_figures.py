@@ -16,7 +16,6 @@ from conformal_nt.report.charts import (
     chart,
     chooser,
     each,
-    level_line,
     packed,
     trace,
 )
@@ -55,7 +54,8 @@ def headline_figure(tables: dict[str, pl.DataFrame]) -> Figure:
             "showgrid": False,
             "side": "top",
         }
-    spec = chart(traces, {}, NAMES | {"autorange": "reversed"}, showlegend=False, height=90 + 32 * net.height, **axes)
+    spec = chart(traces, {}, NAMES | {"autorange": "reversed"}, showlegend=False, height=110 + 32 * net.height, **axes)
+    spec["layout"]["margin"]["t"] = 50
     return Figure("Headline measures", "After costs. Turnover is one-way, per rebalance.", spec, wide=True)
 
 
@@ -126,8 +126,6 @@ def weight_figures(tables: dict[str, pl.DataFrame]) -> Iterator[Figure]:
         dots,
         {"type": "log", "title": "Interval width"},
         PERCENT | {"title": "Weight"},
-        scattermode="overlay",
-        shapes=level_line(0),
     )
     spec["layout"]["legend"]["itemsizing"] = "constant"
     yield Figure("Weight against width", "A sample of positions, at their decisions.", spec, wide=True)

@@ -58,7 +58,7 @@ def comparison_table(tables: dict[str, pl.DataFrame]) -> TextTable:
         "p_value": ("p, corrected", ".3f"),
         "p_value_alone": ("p, alone", ".3f"),
         "ahead": ("Start dates ahead", ""),
-        "break_even_bps": ("Lead gone at (bps)", ".0f"),
+        "break_even_bps": ("Order flips at (bps)", ".0f"),
     }
     frame = tables["comparisons"].with_columns(ahead=pl.format("{} of {}", "starts_ahead", "starts"))
     return formatted("Is the difference real?", frame, columns)

@@ -63,7 +63,7 @@ class Basket:
         A frozen quote looks riskless only because nobody is pricing it.
         """
         known = values > 0
-        if self.history is not None:
+        if self.history is not None and self.history.any_frozen:
             known &= ~self.frozen
         count = np.count_nonzero(known)
         if count == len(values):

@@ -72,7 +72,9 @@ class Book(Stateful):
         return [Order(symbol, -held, quoted, "delisting")] if held else []
 
     def fee(self, symbol: str, quantity: int, quote: Quote) -> float:
-        return self.costs.fee(quantity, quote.price, quote.quoted, self.ledger.multiplier(symbol) * self.futures)
+        return self.costs.fee(
+            quantity, quote.price, quote.quoted, self.ledger.multiplier(symbol) if self.futures else 0.0
+        )
 
     def fill(self, order: Order, quantity: int, price: float, fee: float) -> None:
         self.ledger.fill(order.symbol, quantity, price, fee)
@@ -80,11 +82,11 @@ class Book(Stateful):
             surprise = fee - self.fee(order.symbol, abs(quantity), Quote(price, order.quoted))
             self.fee_surprise = (surprise - 0.01) / abs(quantity * price) if surprise > 0.01 else 0.0
 
-    def unit_value(self, symbol: str, quote: Quote) -> float:
-        return abs(quote.quoted) * self.ledger.multiplier(symbol) if self.futures else quote.price
+    def unit_value(self, symbol: str, price: float, quoted: float) -> float:
+        return abs(quoted) * self.ledger.multiplier(symbol) if self.futures else price
 
     def target(self, symbol: str, weight: float, equity: float, quote: Quote) -> int:
-        unit, held = self.unit_value(symbol, quote), self.ledger.positions.get(symbol, 0)
+        unit, held = self.unit_value(symbol, quote.price, quote.quoted), self.ledger.positions.get(symbol, 0)
         notional = max(equity, 0.0) * self.settings.gross
         if not unit or (held and weight and abs(weight * notional - held * unit) < self.settings.band * notional):
             return held if weight else 0
@@ -117,14 +119,12 @@ class Book(Stateful):
         selling = any(wanted.get(symbol, 0) < positions.get(symbol, 0) for symbol in self.waiting)
         for symbol, change in changes.items():
             left = wanted[symbol] - positions.get(symbol, 0)
-            capped = abs(change) == self._capacity(quotes[symbol])
-            if not left or not (capped or (left > 0 and selling)):
+            if not left or not (abs(change) == self._capacity(quotes[symbol]) or (left > 0 and selling)):
                 del wanted[symbol]
 
     def _change(self, symbol: str, quote: Quote) -> int:
         change = self.wanted[symbol] - self.ledger.positions.get(symbol, 0)
-        capacity = self._capacity(quote)
-        return int(max(-capacity, min(change, capacity)))
+        return change if abs(change) <= (capacity := self._capacity(quote)) else int(math.copysign(capacity, change))
 
     def _capacity(self, quote: Quote) -> float:
         share = self.settings.max_volume_share
@@ -139,16 +139,15 @@ class Book(Stateful):
     def _buy(self, buys: dict[str, int], quotes: Mapping[str, Quote], credit: float) -> Iterator[list[Order]]:
         if not buys:
             return
-        if self.futures:
-            yield [Order(symbol, quantity, quotes[symbol].quoted) for symbol, quantity in buys.items()]
-            return
-        buys = self._affordable(buys, quotes, credit)
-        # The largest order goes last, sized from what the others really cost at this venue.
-        last = max(buys, key=lambda symbol: buys[symbol] * quotes[symbol].price)
-        rest = {last: buys.pop(last)}
-        yield [Order(symbol, quantity, quotes[symbol].quoted) for symbol, quantity in buys.items() if quantity]
-        if quantity := self._affordable(rest, quotes, credit)[last]:
-            yield [Order(last, quantity, quotes[last].quoted)]
+        if not self.futures:
+            buys = self._affordable(buys, quotes, credit)
+        if (
+            self.foreign_venue and not self.futures
+        ):  # the largest order goes last, sized from what the others really cost there
+            last = max(buys, key=lambda symbol: buys[symbol] * quotes[symbol].price)
+            yield _orders({symbol: quantity for symbol, quantity in buys.items() if symbol != last}, quotes)
+            buys = self._affordable({last: buys[last]}, quotes, credit)
+        yield _orders(buys, quotes)
 
     def _affordable(self, buys: dict[str, int], quotes: Mapping[str, Quote], credit: float) -> dict[str, int]:
         """`buys`, shrunk in proportion until they and their fees fit."""
@@ -166,7 +165,7 @@ class Book(Stateful):
 
     def _check_tracking(self, weights: dict[str, float], quotes: Mapping[str, Quote], equity: float) -> None:
         notional = equity * self.settings.gross
-        units = {symbol: self.unit_value(symbol, quotes[symbol]) for symbol, weight in weights.items() if weight}
+        units = {symbol: self.unit_value(symbol, *quotes[symbol][:2]) for symbol, weight in weights.items() if weight}
         lost = sum(weights[symbol] * notional % unit for symbol, unit in units.items() if unit) / notional
         if lost > MOST_LOST_TO_ROUNDING:
             raise AccountTooSmall(
@@ -174,6 +173,10 @@ class Book(Stateful):
                 f"uninvested (the limit is {MOST_LOST_TO_ROUNDING:.0%}); this basket needs --cash "
                 f"{capital_needed(sum(units.values()), self.settings):,.0f}"
             )
+
+
+def _orders(quantities: dict[str, int], quotes: Mapping[str, Quote]) -> list[Order]:
+    return [Order(symbol, quantity, quotes[symbol].quoted) for symbol, quantity in quantities.items() if quantity]
 
 
 def capital_needed(one_of_each: float, settings: Settings) -> float:

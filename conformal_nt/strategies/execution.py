@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,11 @@ class DeskStrategy(Strategy):
         return (nanos + self._day_offset) // NANOS_PER_DAY
 
     def closes_of(self, bars: list[Bar], quoted: Floats | None = None) -> Closes:
-        symbol_of, closes = self.symbol_of, np.array([bar.close.as_double() for bar in bars])
-        return Closes(self.day_of(bars[0].ts_event), [symbol_of[bar.bar_type] for bar in bars], closes, quoted)
+        if quoted is not None and len(quoted) != len(bars):
+            raise RunError(f"the session's marker describes {len(quoted)} bars, and {len(bars)} arrived")
+        symbols = list(map(self.symbol_of.__getitem__, map(attrgetter("bar_type"), bars)))
+        closes = np.fromiter(map(attrgetter("close"), bars), np.float64, len(bars))
+        return Closes(self.day_of(bars[0].ts_event), symbols, closes, quoted)
 
     def check_fill(self, symbol: str, price: float) -> None:
         """A last look at a fill before it is booked."""
