@@ -4,13 +4,41 @@ from dataclasses import replace
 
 import polars as pl
 
-from conformal_nt.data.source import Loaded, Source, load
-from conformal_nt.settings.reading import ReadOptions
+from conformal_nt.data.columns import match_columns, missing_column
+from conformal_nt.data.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
+from conformal_nt.data.runlog import best_predictions, registry_of
+from conformal_nt.data.source import Loaded, Source, name_of
+from conformal_nt.data.table import Table
+from conformal_nt.errors import InputError
+from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
+
+_VALUES = ("prediction", "actual", "fold", "q_lower", "q_upper")
 
 
-def read_predictions(source: Source, options: ReadOptions = ReadOptions()) -> Loaded:
-    loaded = load(source)
-    frame = loaded.frame.with_columns(
-        pl.col("timestamp").cast(pl.String).str.to_date(), pl.col("^fold$").cast(pl.Int64)
-    )
-    return replace(loaded, frame=frame.sort("timestamp", "symbol"))
+def read_predictions(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
+    """Read a table of predictions, or the best validation set of a run log, sorted by date and symbol."""
+    notes = []
+    if registry := registry_of(source):
+        source, choice = best_predictions(registry, options)
+        notes.append(choice)
+    elif options.label or options.family:
+        raise InputError(f"{name_of(source)}: --label and --family choose from a run log, a folder with a registry.db")
+    log = Loaded(pl.DataFrame(), name_of(source), notes=notes)
+
+    def pick(table: Table) -> Table:
+        columns = match_columns(table.name, table.names, _VALUES, options)
+        if "prediction" not in columns:
+            raise missing_column(table.name, "prediction", table.names)
+        return with_symbol(table, date_column(table, options), columns, options, log)
+
+    table = without_missing(read_rows(source, options, log, pick), "prediction", log)
+    table = one_row_each(table, options, log, strict=True)
+    known = [name for name in _VALUES if name in table.names and table.frame[name].count()]
+    if ("q_lower" in known) != ("q_upper" in known):
+        raise InputError(f"{log.name}: quantile forecasts need both q_lower and q_upper, and only one has values")
+    frame = table.frame.select("timestamp", "symbol", *known)
+    if "fold" in known:
+        folds = frame["fold"].cast(pl.Int64, strict=False)
+        table.refuse((folds != frame["fold"]).fill_null(True), "fold", "a fold must be a whole number")
+        frame = frame.with_columns(folds)
+    return replace(log, frame=frame)

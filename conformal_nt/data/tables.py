@@ -1,8 +1,111 @@
-"""The side tables of a run."""
+"""The side tables of a run: features, a market series, contracts and groups."""
 
-from conformal_nt.data.source import Source, load
-from conformal_nt.settings.reading import ReadOptions
+from dataclasses import replace
+
+import polars as pl
+
+from conformal_nt.data.columns import is_index, match_columns, missing_column
+from conformal_nt.data.keyed import (
+    date_column,
+    one_row_each,
+    read_rows,
+    renamed,
+    value_columns,
+    with_symbol,
+    without_missing,
+)
+from conformal_nt.data.numerals import holds_numbers, with_numbers
+from conformal_nt.data.opening import open_tables
+from conformal_nt.data.source import Loaded, Source, name_of
+from conformal_nt.data.symbols import with_labels
+from conformal_nt.data.table import LINE, Table
+from conformal_nt.errors import InputError
+from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 
-def read_contracts(source: Source, options: ReadOptions = ReadOptions()) -> dict[str, float]:
-    return {str(symbol): float(size) for symbol, size in load(source).frame.select("symbol", "multiplier").rows()}
+def read_features(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
+    """Read `timestamp`, `symbol` and every column of numbers, under its own name and null where missing."""
+    log = Loaded(pl.DataFrame(), name_of(source))
+
+    def pick(table: Table) -> Table:
+        date = date_column(table, options)
+        features = _numeric(table, date, options)
+        if not features:
+            raise InputError(f"{table.name}: features must be numbers, and no column besides the keys holds any")
+        for name in features:
+            if name != name.strip() or name in ("timestamp", "symbol"):
+                raise InputError(f"{table.name}: two columns would be named {name.strip()!r}; rename one")
+        if text := [name for name in _besides_keys(table, date, options) if name not in features]:
+            log.note(f"These columns do not hold numbers and are not used as features: {', '.join(text)}.")
+        return with_symbol(table, date, {name: name for name in features}, options, log)
+
+    table = one_row_each(read_rows(source, options, log, pick), options, log)
+    return replace(log, frame=table.frame.select("timestamp", "symbol", *value_columns(table)))
+
+
+def read_series(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
+    """Read `timestamp` and `value`: the close or value column, or the only one with numbers. 5.2% is 0.052."""
+    log = Loaded(pl.DataFrame(), name_of(source))
+
+    def pick(table: Table) -> Table:
+        date = date_column(table, options)
+        columns = match_columns(table.name, [name for name in table.names if name != date], ["value"], options)
+        if not columns:
+            numeric = [name for name in _numeric(table, date, options) if table.frame[name].count()]
+            closes = [name for name in numeric if "'Close'" in name]  # under yfinance's two headers
+            if len(closes or numeric) != 1:
+                raise missing_column(table.name, "value", table.names)
+            columns = {"value": (closes or numeric)[0]}
+        return renamed(table, date, columns, options)
+
+    table = one_row_each(without_missing(read_rows(source, options, log, pick), "value", log), options, log)
+    return replace(log, frame=table.frame.select("timestamp", "value"))
+
+
+def read_contracts(source: Source, options: ReadOptions = DEFAULT_READING) -> dict[str, float]:
+    """Read each futures symbol's multiplier."""
+    table = with_numbers(_by_symbol(source, options, "multiplier", "currency"), ["multiplier"], options)
+    table.refuse(pl.col("multiplier").fill_null(0) <= 0, "multiplier", "a multiplier must be positive")
+    if "currency" in table.names:
+        currencies = table.frame["currency"].cast(pl.String).str.strip_chars().str.to_uppercase().replace("", None)
+        for first in currencies.drop_nulls().head(1):
+            rule = f"all contracts must be in one currency, and the first is in {first}"
+            table.refuse(currencies != first, "currency", rule, "Convert their prices, or leave them out.")
+    return dict(_consistent(table, "multiplier").rows())
+
+
+def read_groups(source: Source, options: ReadOptions = DEFAULT_READING) -> dict[str, str]:
+    """Read each symbol's group, from a column such as group, sector or asset_class."""
+    table = with_labels(_by_symbol(source, options, "group"), "group")
+    group = pl.col("group")
+    first_spelling = group.first().over(group.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end("."))
+    return dict(_consistent(table.holding(table.frame.with_columns(first_spelling)), "group").rows())
+
+
+def _besides_keys(table: Table, date: str, options: ReadOptions) -> list[str]:
+    keys = [date, *match_columns(table.name, table.names, ["symbol", "time"], options).values()]
+    return [name for name in table.names if name not in keys and not is_index(name)]
+
+
+def _numeric(table: Table, date: str, options: ReadOptions) -> list[str]:
+    return [name for name in _besides_keys(table, date, options) if holds_numbers(table.frame[name])]
+
+
+def _by_symbol(source: Source, options: ReadOptions, needed: str, *optional: str) -> Table:
+    table, *others = open_tables(source, options, Loaded(pl.DataFrame(), name_of(source)))
+    if others:
+        raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
+    columns = match_columns(table.name, table.names, ["contract", "symbol", needed, *optional], options)
+    if contract := columns.pop("contract", None):
+        columns.setdefault("symbol", contract)
+    for column in ("symbol", needed):
+        if column not in columns:
+            raise missing_column(table.name, column, table.names)
+    frame = pl.DataFrame(table.frame[name].alias(column) for column, name in {LINE: LINE, **columns}.items())
+    return with_labels(table.holding(frame), "symbol")
+
+
+def _consistent(table: Table, column: str) -> pl.DataFrame:
+    differs = pl.col(column) != pl.col(column).first().over("symbol")
+    table.refuse(differs, column, f"a symbol has one {column}, and an earlier row gives another")
+    return table.frame.select("symbol", column)
