@@ -94,7 +94,7 @@ def _from_actions(frame: pl.DataFrame, log: Loaded) -> pl.DataFrame:
     )
     splits, dividends = (steps["split"] != 1).sum(), (steps["payout"] > 0).sum()
     log.count("splits_applied", splits)
-    log.count("splits_already_in_prices", steps["stated"].sum() - splits)
+    log.count("splits_already_in_prices", int(steps["stated"].sum()) - int(splits))
     log.count("dividends_applied", dividends)
     if "applied_split" in frame.columns:
         log.note("Beside a Stock Splits column and no adjusted close, prices are taken to include dividends already.")

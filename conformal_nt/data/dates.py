@@ -49,7 +49,8 @@ def with_dates(table: Table, options: ReadOptions, log: Loaded) -> Table:
 
     parts = text.str.extract_groups(_STAMP).struct.unnest().with_columns(text=text)
     readings = parts.select(**{order: _date(order) for order in ("dmy", "mdy", "ymd")})
-    order = options.date_order or min(("dmy", "mdy"), key=lambda order: readings[order].null_count())
+    likelier = "mdy" if readings["mdy"].null_count() < readings["dmy"].null_count() else "dmy"
+    order: str = options.date_order or likelier
     times = parts.with_columns(date=readings[order]).select(_moments()).unnest("moments")
     refuse(
         times["written"].is_null(),
@@ -114,8 +115,7 @@ def _moments() -> pl.Expr:
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Float64, strict=False)
 
-    hour = pl.when(pl.col("half").is_null()).then(number("hour"))
-    hour = hour.otherwise(number("hour") % 12 + 12 * (pl.col("half") == "pm"))
+    hour = pl.coalesce(number("hour") % 12 + 12 * (pl.col("half") == "pm"), number("hour"))
     seconds = (hour * 3600 + number("minute") * 60).fill_null(0) + number("second").fill_null(0)
     written = pl.col("date").cast(pl.Datetime("ms")) + (seconds.clip(0, 86_399.999) * 1000).cast(pl.Duration("ms"))
     east = (number("hours") * 60 + number("minutes").fill_null(0)) * pl.when(sign="-").then(-60_000).otherwise(60_000)
@@ -125,10 +125,10 @@ def _moments() -> pl.Expr:
     count = pl.when(pl.col("text").str.contains(_EPOCH)).then(number("text"))
     epoch = pl.coalesce(pl.when(count / 10**power < 4.1e9).then(count / 10**power * 1000) for power in (0, 3, 6, 9))
     serial = pl.when(number("text").is_between(25_569, 73_050)).then((number("text") - 25_569) * 86_400_000)
-    epoch, serial = (value.round().cast(pl.Int64).cast(pl.Datetime("ms")) for value in (epoch, serial))
+    unix, excel = (value.round().cast(pl.Int64).cast(pl.Datetime("ms")) for value in (epoch, serial))
     return pl.struct(
-        written=pl.coalesce(written, epoch, serial),
-        instant=pl.coalesce(written - east.cast(pl.Int64).cast(pl.Duration("ms")), epoch),
+        written=pl.coalesce(written, unix, excel),
+        instant=pl.coalesce(written - east.cast(pl.Int64).cast(pl.Duration("ms")), unix),
     ).alias("moments")
 
 

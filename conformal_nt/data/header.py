@@ -14,9 +14,9 @@ _NUMBER = re.compile(r"[-+]?\W?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 def header_row(rows: list[list[str]]) -> int | None:
     """The row above the data that has the most usual names, or failing that the most cells."""
     above = rows[: next((at for at, row in enumerate(rows) if _is_dated(row)), len(rows))]
-    scores = [(sum(map(is_known, row)), sum(map(bool, row))) if len(row) > 1 else (0, 0) for row in above]
+    counts = [(sum(map(is_known, row)), sum(map(bool, row))) if len(row) > 1 else (0, 0) for row in above]
     # One usual name is no better than none: "Name, Prices" can be a title, and a wide table may have none.
-    scores = [(known if known > 1 else 0, filled, known) for known, filled in scores]
+    scores = [(known if known > 1 else 0, filled, known) for known, filled in counts]
     best = max(range(len(above)), key=lambda at: scores[at], default=None)
     return best if best is not None and scores[best][1] else None
 
@@ -52,7 +52,9 @@ def _two_levels(upper: list[str], lower: list[str], date_column: int) -> list[st
     """Names from a row of fields and a row of symbols, in either order, as yfinance writes them."""
     if not date_column < len(upper) == len(lower):
         return None
-    upper = list(accumulate(upper, lambda last, cell: cell or last))  # a merged cell holds its text once
+    upper = list(accumulate(upper, lambda last, cell: cell or last, initial=""))[
+        1:
+    ]  # a merged cell holds its text once
     used = [at for at, cell in enumerate(lower) if cell and at != date_column]
     for fields, symbols in ((upper, lower), (lower, upper)):
         closes = [at for at in used if spelling(fields[at]) == "close"]

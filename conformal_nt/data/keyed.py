@@ -108,7 +108,7 @@ def one_row_each(
     table: Table, options: ReadOptions, log: Loaded, daily: dict[str, pl.Expr] | None = None, *, strict: bool = False
 ) -> Table:
     """Sort by date and symbol, and settle repeated keys. `daily` combines intraday rows; `strict` allows no repeat."""
-    keys = [key for key in ("timestamp", "symbol") if key in table.names]
+    keys: list[str] = [key for key in ("timestamp", "symbol") if key in table.names]
     date = pl.col("timestamp")
     rising = date > date.shift()
     if "symbol" in keys:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsInt
 
 import polars as pl
 
@@ -33,7 +33,7 @@ class Loaded:
     repairs: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def count(self, repair: str, times: float) -> None:
+    def count(self, repair: str, times: SupportsInt) -> None:
         if times:
             self.repairs[repair] = self.repairs.get(repair, 0) + int(times)
 

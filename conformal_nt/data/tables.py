@@ -102,7 +102,9 @@ def _by_symbol(source: Source, options: ReadOptions, needed: str, *optional: str
         if column not in columns:
             raise missing_column(table.name, column, table.names)
     frame = pl.DataFrame(table.frame[name].alias(column) for column, name in {LINE: LINE, **columns}.items())
-    return with_labels(table.holding(frame), "symbol")
+    table = with_labels(table.holding(frame), "symbol")
+    table.refuse(pl.col("symbol").is_in(["Total", "Totals", "Sum"]), "symbol", "a row of totals is not a symbol")
+    return table
 
 
 def _consistent(table: Table, column: str) -> pl.DataFrame:
