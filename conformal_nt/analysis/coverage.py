@@ -31,15 +31,18 @@ class Coverage:
         self.above: Bools = grid.actual > grid.upper
         self.hit: Bools = self.judged & ~self.below & ~self.above
 
+    def pooled(self) -> tuple[float, float]:
+        """The coverage of all labels, and its error."""
+        _, coverage, error = self._rates(self.hit.sum(1)[:, None], self.judged.sum(1)[:, None])
+        return float(coverage[0]), float(error[0])
+
     def overall(self) -> dict[str, float]:
         grid, judged = self.grid, self.judged
         count = judged.sum() or np.nan
         widths = self.width[judged]
         shortfall = (grid.lower - grid.actual)[self.below].sum() + (grid.actual - grid.upper)[self.above].sum()
         since = int(self.bounded.any(1).argmax())
-        _, coverage, error = (
-            float(value[0]) for value in self._rates(self.hit.sum(1)[:, None], judged.sum(1)[:, None])
-        )
+        coverage, error = self.pooled()
         return {
             "labels": int(judged.sum()),
             "coverage": coverage,

@@ -26,13 +26,13 @@ class Grid:
         self._column = np.argsort(np.argsort(np.array(symbols, str)))
         self.days: Ints = np.array([entry.day for entry in entries])
         labels = dict(journal.labels)
-        self.prediction = self._stacked([entry.prediction for entry in entries])
+        self.prediction = self._stacked([entry.forecast.prediction for entry in entries])
         self.lower = self._stacked([entry.lower for entry in entries])
         self.upper = self._stacked([entry.upper for entry in entries])
         self.actual = self._stacked([labels.get(entry.day, np.zeros(0)) for entry in entries])
         self.issued: Bools = self.prediction == self.prediction
         self.rebalance: Bools = np.array([entry.rebalance for entry in entries])
-        self.fold: Ints = np.array([entry.fold for entry in entries])
+        self.fold: Ints = np.array([entry.forecast.fold for entry in entries])
 
         sized = [(row, entry) for row, entry in enumerate(entries) if entry.basket is not None]
         baskets = [entry.basket for _, entry in sized if entry.basket is not None]
@@ -51,18 +51,21 @@ class Grid:
         return traded
 
     @cached_property
+    def returns(self) -> Floats:
+        """All NaN without bars."""
+        daily = (entry.forecast.returns for entry in self.entries)
+        return self._stacked([np.zeros(0) if returns is None else returns for returns in daily])
+
+    @cached_property
     def market_return(self) -> Floats:
-        """The equal-weight return of the symbols that have one; NaN without bars."""
-        return row_means(
-            self._stacked([np.zeros(0) if entry.returns is None else entry.returns for entry in self.entries])
-        )
+        return row_means(self.returns)
 
     @cached_property
     def state(self) -> tuple[str, Floats]:
         """What was known of the market's state at each decision, and its name."""
-        if self.entries[0].regime is not None:
-            return "regime series", np.array([entry.regime for entry in self.entries], np.float64)
-        if self.entries[0].returns is not None:
+        if self.entries[0].forecast.regime is not None:
+            return "regime series", np.array([entry.forecast.regime for entry in self.entries], np.float64)
+        if self.entries[0].forecast.returns is not None:
             daily = pl.Series(self.market_return, nan_to_null=True)
             return "market volatility", daily.rolling_std(MARKET_WINDOW, min_samples=MARKET_WINDOW // 2).to_numpy()
         resolved = pl.Series(row_means(np.abs(self.actual)), nan_to_null=True).shift(self.horizon + 1)
@@ -78,8 +81,11 @@ class Grid:
     def intervals(self) -> pl.DataFrame:
         rows, columns = self.issued.nonzero()
         cells = {name: getattr(self, name) for name in ("prediction", "lower", "upper", "actual")}
-        if self.entries[0].q_lower is not None:
-            cells |= {name: self._stacked([getattr(e, name) for e in self.entries]) for name in ("q_lower", "q_upper")}
+        if self.entries[0].forecast.q_lower is not None:
+            cells |= {
+                name: self._stacked([getattr(e.forecast, name) for e in self.entries])
+                for name in ("q_lower", "q_upper")
+            }
         values = [pl.Series(name, grid[self.issued], nan_to_null=True) for name, grid in cells.items()]
         return pl.DataFrame(
             [dates(self.days[rows]), self.symbols.gather(columns), *values, pl.Series("fold", self.fold[rows])]

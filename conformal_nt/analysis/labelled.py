@@ -67,7 +67,7 @@ class LabelledReturns:
         """How often, over all start dates, and by how much a loss passed the budget."""
         column, budget = self.grid.sizers.index(sizer), self.settings.loss_budget
         invested = self.resolved & (self.exposure[:, column] > 0)
-        losses, exposure = -self.earned[invested, column], self.exposure[invested, column]
+        losses, exposure = -self.settings.gross * self.earned[invested, column], self.exposure[invested, column]
         beyond = losses[losses > budget]
         periods = len(losses) or np.nan
         return {

@@ -13,7 +13,7 @@ from conformal_nt.errors import RunError
 from conformal_nt.inputs.panel import Session
 from conformal_nt.pipeline.desk import Desk
 from conformal_nt.venue.accounts import USD
-from conformal_nt.venue.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED
+from conformal_nt.venue.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED, without_pandas
 from conformal_nt.venue.feed import SessionFeed
 
 CLIENT = ClientId("FEED")
@@ -29,15 +29,15 @@ def run_backtest(desk: Desk, symbols: list[str], sessions: Iterable[Session]) ->
 
 
 def _run(feed: SessionFeed, symbols: list[str], sessions: Iterable[Session]) -> None:
-    engine = BacktestEngine(
-        BacktestEngineConfig(
-            logging=QUIET,
-            run_analysis=False,
-            cache=SMALL_CACHE,
-            portfolio=UNMARKED,
-            risk_engine=RiskEngineConfig(max_order_submit_rate=ORDER_RATE),
-        )
+    config = BacktestEngineConfig(
+        logging=QUIET,
+        run_analysis=False,
+        cache=SMALL_CACHE,
+        portfolio=UNMARKED,
+        risk_engine=RiskEngineConfig(max_order_submit_rate=ORDER_RATE),
     )
+    with without_pandas():
+        engine = BacktestEngine(config)
     try:
         for account in feed.accounts:
             balance = account.balance(account.book.ledger.cash)

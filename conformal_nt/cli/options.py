@@ -16,6 +16,7 @@ type Command = Callable[..., None]
 
 Out = Annotated[Path | None, typer.Option(help="The folder for the results.", show_default=False)]
 Bars = Annotated[str, typer.Argument(help="Daily bars: a file, a folder, a glob or a catalog.", show_default=False)]
+FOR_SOME_COMMANDS = {"out", "bars", "sizer", "close_time", "deadline_hours"}  # one file can serve them all
 METAVARS = {int: "N", float: "NUMBER", "start": "DATE", "risk_free": "RATE|FILE"} | dict.fromkeys(TABLES[:-1], "FILE")
 
 
@@ -31,8 +32,8 @@ def with_options(group: type[Options], *, without: Collection[str] = ()) -> Call
             for name in arguments.keys() & options.keys():
                 from_file = options.pop(name)
                 arguments[name] = from_file if arguments[name] is None else arguments[name]
-            options.pop("out", None)  # a shared file may name what only other commands take
-            options.pop("bars", None)
+            for name in FOR_SOME_COMMANDS - set(group.__struct_fields__):
+                options.pop(name, None)
             command(**arguments, options=options | {name: value for name, value in given.items() if value is not None})
 
         config = _parameter("config", Path, typer.Option(help="A TOML file of options; the command line wins."))

@@ -51,7 +51,9 @@ def show_run(run: Run, out: Path) -> None:
         for table in (performance_table(tables, "net", brief=True), *budget_tables(summary)):
             show_table(table)
     if "calibrators" in tables:
-        show_table(calibrator_table(summary, tables, brief=True))
+        brief = summary["command"] != "calibrate"
+        table = calibrator_table(summary, tables, brief)
+        show_table(table if brief else table.transposed())
     if "signal" in summary:
         console.print(summary["signal"]["text"])
     console.print(run.verdict, style="bold")

@@ -41,8 +41,8 @@ class Pools(Stateful):
         if groups is None:
             places, added = len(scores), len(scores)
         else:
+            self.make_room(int(groups.max(initial=0)) + 1)
             tally = np.bincount(groups, minlength=len(self.counts))
-            self.make_room(len(tally))
             places = int(tally.max())
         if places > self.ring.shape[2]:
             self.ring = grown(self.ring, roomy(places), np.inf)
@@ -73,6 +73,7 @@ class Pools(Stateful):
 
     def make_room(self, groups: int) -> None:
         if groups > len(self.counts):
+            groups = roomy(groups)
             self.counts = grown(self.counts, groups, 0)
             self.ring = grown(self.ring, groups, np.inf, axis=0)
             self._settle(grown(self.settled[:, 1:-1], groups, np.inf, axis=0))

@@ -1,7 +1,7 @@
 """Everything that a run reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from conformal_nt.inputs.guards import check_predictions, matched
 from conformal_nt.inputs.panel import Panel, traded_prices
 from conformal_nt.inputs.user_tables import Series, UserTables
 from conformal_nt.settings.config_file import as_rate
+from conformal_nt.settings.paper import PaperSettings
 from conformal_nt.settings.run import TABLES, Settings
 
 HIGHEST_RATE = 0.5
@@ -58,6 +59,8 @@ def load_tables(inputs: Inputs, *, outcomes_from_predictions: bool = False) -> N
     if settings.predictions is not None:
         loaded = read_predictions(settings.predictions, settings)
         if panel:
+            if isinstance(settings, PaperSettings):  # a live account's predictions may run ahead of its bars
+                loaded = replace(loaded, frame=loaded.frame.filter(pl.col("timestamp") <= date_of(panel.days[-1])))
             loaded = matched(loaded, panel, settings.drop_unmatched)
         check_predictions(loaded, panel, settings)
         predictions = inputs.take("predictions", loaded)

@@ -157,7 +157,9 @@ class Account:
         readiness = Readiness(
             known, vanished, self.inputs.tables, self.settings.quorum, self.desk.pipeline.schedule.sparse
         )
-        waiting = readiness.first_waiting(max(self.last_day, wait["through"] if expired else NEVER), closed_through)
+        # The history that an account starts from is taken as it is.
+        settled = days[-DELISTED_AFTER - 1] if recent.is_empty() and len(days) > DELISTED_AFTER else self.last_day
+        waiting = readiness.first_waiting(max(settled, wait["through"] if expired else NEVER), closed_through)
         if waiting is None:
             self._set_waiting(None)
             return int(days[-1]) + 1

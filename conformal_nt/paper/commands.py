@@ -44,7 +44,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
     settings = settings.replace(**_stored_paths(settings))
     with created(path) as store:
         source = _absolute("BARS", bars)
-        inputs = load_inputs(source, settings.replace(drop_unmatched=True))  # predictions may run ahead of the bars
+        inputs = load_inputs(source, settings)
         assert inputs.panel
         require_contracts(inputs)
         days = inputs.panel.days

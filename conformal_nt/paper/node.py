@@ -19,7 +19,7 @@ from conformal_nt.sizing.book import Order
 from conformal_nt.strategies.execution import RESTORE_TAG
 from conformal_nt.strategies.markers import SessionOpen
 from conformal_nt.venue.accounts import USD
-from conformal_nt.venue.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED
+from conformal_nt.venue.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED, without_pandas
 from conformal_nt.venue.feed import CLOSE, SessionFeed
 
 PATIENCE_SECONDS = 30
@@ -63,7 +63,8 @@ class _Player:
         self.client: _Client
 
     async def run(self) -> None:
-        node = self._node()
+        with without_pandas():
+            node = self._node()
         handle, cache = node.handle(), node.cache
         running = asyncio.ensure_future(node.run_async())
         playing = asyncio.ensure_future(self._play(cache))

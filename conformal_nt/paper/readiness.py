@@ -2,6 +2,7 @@
 
 import datetime
 import glob
+from bisect import bisect
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -90,7 +91,8 @@ class Readiness:
         """The first day later than `after` that is not complete, and the reason."""
         days = self.rows.days
         last_seen: dict[str, int] = {}
-        for number, day in enumerate(days):
+        first = max(bisect(days, after) - DELISTED_AFTER, 0)
+        for number, day in enumerate(days[first:], first):
             present = self.rows.symbols_on(day)
             if day > closed_through:
                 return day, "its bars were written before the close"

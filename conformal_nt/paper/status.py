@@ -110,6 +110,6 @@ def _recent_coverage(grid: Grid, target: float) -> dict[str, Any] | None:
         return None
     recent = rows[-RECENT_SESSIONS:]
     share = float(coverage.hit[recent].sum() / coverage.judged[recent].sum())
-    error = coverage.overall()["error"] * (len(rows) / len(recent)) ** 0.5
+    error = coverage.pooled()[1] * (len(rows) / len(recent)) ** 0.5
     low, high = np.clip((target - error, target + error), 0, 1).tolist()
     return {"sessions": len(recent), "target": target, "observed": share, "chance_low": low, "chance_high": high}

@@ -62,6 +62,7 @@ class Desk(Stateful):
             assert step.basket is not None
             symbols = [market.symbols[slot] for slot in step.basket]
             for book, weights in zip(self.all_books, step.weights, strict=True):
+                self.pipeline.counts["orders_replaced_before_they_filled"] += len(book.waiting)
                 book.decide(dict(zip(symbols, weights.tolist(), strict=True)))
         self._opening_positions.clear()
         self.day = day

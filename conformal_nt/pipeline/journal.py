@@ -3,18 +3,14 @@
 from typing import Any, NamedTuple
 
 from conformal_nt.arrays import Floats, Ints
+from conformal_nt.conformal import Forecast
 from conformal_nt.pipeline.pipeline import Step
 from conformal_nt.state import Stateful
 
 
 class Entry(NamedTuple):
     day: int
-    fold: int
-    regime: float | None
-    returns: Floats | None
-    prediction: Floats
-    q_lower: Floats | None
-    q_upper: Floats | None
+    forecast: Forecast
     lower: Floats
     upper: Floats
     miss_rate: float | Floats
@@ -55,19 +51,14 @@ class Journal(Stateful):
 
     def add(self, step: Step) -> None:
         day, forecast, intervals, basket, weights, rebalance, _, resolved = step
-        self.entries.append(
-            Entry(
-                day, forecast.fold, forecast.regime, forecast.returns, forecast.prediction, forecast.q_lower,
-                forecast.q_upper, intervals.lower, intervals.upper, intervals.miss_rate, intervals.stretch,
-                basket, weights, rebalance,
-            )
-        )  # fmt: skip
+        lower, upper, _, _, miss_rate, stretch, _ = intervals
+        self.entries.append(Entry(day, forecast, lower, upper, miss_rate, stretch, basket, weights, rebalance))
         if resolved:
             self.labels.append(resolved)
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Append a saved stretch of sessions."""
-        self.entries += [Entry(*entry) for entry in state["entries"]]
+        self.entries += [Entry(day, Forecast(*forecast), *rest) for day, forecast, *rest in state["entries"]]
         self.labels += [(day, actual) for day, actual in state["labels"]]
         self.fills += [Fill(*fill) for fill in state["fills"]]
         self.marks += [Mark(*mark) for mark in state["marks"]]

@@ -25,12 +25,14 @@ from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.plugins import plugin_name
 from conformal_nt.report.run import RUN_FORMAT, Run
 
+SUSPECT_FALL, SUSPECT_RISE = -0.45, 0.9
+
 
 class Findings:
     """Add the sizers' results with `add_books` or `add_study`, then `finish`."""
 
     def __init__(self, command: str, inputs: Inputs, pipeline: Pipeline, journal: Journal) -> None:
-        self.command, self.inputs, self.journal = command, inputs, journal
+        self.command, self.inputs, self.pipeline, self.journal = command, inputs, pipeline, journal
         self.settings = settings = inputs.settings
         self.grid = grid_of(pipeline, journal)
         self.sessions_per_year = settings.sessions_per_year or per_year(self.grid.days)
@@ -95,6 +97,7 @@ class Findings:
             self._add_coverage()
         warns, signal = describe_signal(ic := ranking.result())
         self._add_comparisons()
+        self._note_jumps()
         if settings.predictions is not None:
             self.notes.append(
                 "These are your own predictions. If their model was chosen on these dates, they are not out of sample."
@@ -181,6 +184,16 @@ class Findings:
             self.summary |= {"verdict": verdict(table, periods), "comparisons": table.to_dicts()}
 
         self._add_comparisons = add_comparisons
+
+    def _note_jumps(self) -> None:
+        grid = self.grid
+        rows, columns = ((grid.returns < SUSPECT_FALL) | (grid.returns > SUSPECT_RISE)).nonzero()
+        if len(rows) and not self.pipeline.market.futures:
+            first = f"{grid.symbols[int(columns[0])]} on {date_of(grid.days[rows[0]])}"
+            self.notes.append(
+                f"{len(rows)} daily move(s) about halve or double a price, the first of them {first}. They are "
+                "taken as real; if they are unadjusted splits, the results are wrong. See `data check`."
+            )
 
     def _note_pooled_widths(self) -> None:
         grid = self.grid

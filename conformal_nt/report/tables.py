@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from conformal_nt.analysis.coverage import STRESS
+from conformal_nt.analysis.coverage import REGIMES, STRESS
 
 LASTING_SHARE = 0.25
 
@@ -14,6 +14,10 @@ class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+
+    def transposed(self) -> "TextTable":
+        header, *rows = map(list, zip(self.header, *self.rows, strict=True))
+        return TextTable(self.title, header, rows)
 
 
 def formatted(title: str, frame: pl.DataFrame, columns: dict[str, tuple[str, str]]) -> TextTable:
@@ -78,6 +82,7 @@ def calibrator_table(summary: dict[str, Any], tables: dict[str, pl.DataFrame], b
             symbol=worst("symbol"),
             year=worst("year"),
             stress=coverage.filter(by == "regime", pl.col("group") == STRESS).first(),
+            **{regime: coverage.filter(by == "regime", pl.col("group") == regime).first() for regime in REGIMES},
             basket=coverage.filter(by == "basket").first(),
         )
     )
@@ -94,9 +99,10 @@ def calibrator_table(summary: dict[str, Any], tables: dict[str, pl.DataFrame], b
     if not brief:
         columns |= {
             "gap": ("Gap", "+.1%"),
+            **{regime: (regime.capitalize(), ".1%") for regime in REGIMES},
             "basket": ("Basket", ".1%"),
-            "missed_below": ("Below", ".1%"),
-            "missed_above": ("Above", ".1%"),
+            "missed_below": ("Missed below", ".1%"),
+            "missed_above": ("Missed above", ".1%"),
             "width_std": ("Width s.d.", ".4f"),
             "unbounded_share": ("Unbounded", ".1%"),
         }

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from conformal_nt.analysis.coverage import Coverage
-from conformal_nt.analysis.grid import Grid
+from conformal_nt.conformal import PRESETS
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import Inputs
 from conformal_nt.inputs.panel import Panel, Rows
 from conformal_nt.inputs.user_tables import UserTables
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.market import Closes
-from conformal_nt.pipeline.pipeline import Pipeline
+from conformal_nt.pipeline.pipeline import Pipeline, make_calibrator
 from conformal_nt.plugins import plugin_name
 from conformal_nt.progress import Progress, silent
 from conformal_nt.report.findings import Findings, grid_of
@@ -43,31 +43,34 @@ def replay(
 
 def add_other_calibrations(findings: Findings, inputs: Inputs, progress: Progress, curve: bool) -> None:
     """Calibrate the run's own forecasts again: with each of `--versus`, and at nine levels for the curve."""
-    settings = inputs.settings
-    if not (curve or settings.versus):
-        return
-    given = inputs.tables
-    forecasts = findings.grid.intervals()
-    tables = UserTables(forecasts, given.features, given.regime, given.groups, outcomes_from_predictions=True)
-    plain = settings.replace(predictions=forecasts, model="ridge", prediction_kind="return", sizers=())
-    presets = {"score": None, "pools": None, "level": None, "pool_window": None}
+    settings, given = inputs.settings, inputs.tables
     main = plugin_name(settings.calibrator)
-    variants = {main: plain} | {
-        name: plain.replace(calibrator=name, **presets) for name in settings.versus if name != main
-    }
-
-    def grid(variant: Settings, source: UserTables) -> Grid:
-        return grid_of(*replay(variant, inputs.panel, source))
-
-    for name, variant in progress(variants.items(), len(variants), "Other calibrators"):
-        own = findings.grid if name == main else findings.rivals.setdefault(name, grid(variant, tables))
-        if curve and isinstance(variant.calibrator, str) and ":" not in variant.calibrator:
-            # Quantile forecasts stay those of the run's own level; only their calibration moves.
-            fixed = UserTables(own.intervals(), None, given.regime, given.groups, outcomes_from_predictions=True)
+    runs = {main: (settings, findings.pipeline, findings.journal)}
+    if rivals := [name for name in settings.versus if name != main]:
+        forecasts = findings.grid.intervals()
+        tables = UserTables(forecasts, given.features, given.regime, given.groups, outcomes_from_predictions=True)
+        plain = settings.replace(predictions=forecasts, model="ridge", prediction_kind="return", sizers=())
+        for name in rivals:
+            rival = plain.replace(calibrator=name, score=None, pools=None, level=None, pool_window=None)
+            runs[name] = (rival, *replay(rival, inputs.panel, tables, progress))
+            findings.rivals[name] = grid_of(*runs[name][1:])
+    for name, (own, pipeline, journal) in runs.items():
+        if curve and own.calibrator in PRESETS:
             for level in progress(CURVE_LEVELS, len(CURVE_LEVELS), f"Calibration curve of {name}"):
-                at_level = own if level == settings.coverage else grid(variant.replace(coverage=level), fixed)
-                overall = Coverage(at_level, level).overall()
-                findings.curve.append((name, level, overall["coverage"], overall["error"]))
+                again = journal if level == own.coverage else _recalibrated(journal, own.replace(coverage=level))
+                findings.curve.append((name, level, *Coverage(grid_of(pipeline, again), level).pooled()))
+
+
+def _recalibrated(journal: Journal, settings: Settings) -> Journal:
+    """The same forecasts, quantile forecasts included, through a fresh calibrator."""
+    calibrator, labels, again = make_calibrator(settings), iter(journal.labels), Journal()
+    again.labels = journal.labels
+    for entry in journal.entries:
+        intervals = calibrator.issue(entry.forecast)
+        again.entries.append(entry._replace(lower=intervals.lower, upper=intervals.upper, basket=None))
+        if calibrator.due:
+            calibrator.resolve(next(labels)[1])
+    return again
 
 
 def _closes(rows: Rows) -> Iterator[Closes]:

@@ -60,7 +60,7 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Findings:
     # Given a number of sessions a year and no bars, the user has said that these dates are the sessions.
     sparse = bool(len(days) > 1 and np.median(np.diff(days)) > SPARSE_DAYS and (panel or not given.sessions_per_year))
     sizers = given.sizers or (DEFAULT_SIZERS if panel else DEFAULT_SIZERS[:3])
-    settings = inputs.settings = given.replace(sizers=sizers, schedule=1 if sparse else None)
+    settings = inputs.settings = given.replace(sizers=sizers, gross=1.0, schedule=1 if sparse else None)
     pipeline, journal = replay(settings, panel, inputs.tables, progress)
     if sparse:
         _space_out(journal, settings.horizon)

@@ -10,7 +10,7 @@ from conformal_nt.arrays import Floats, Ints
 from conformal_nt.conformal import Aci, Calibrator, Forecast, QuantileScore, preset
 from conformal_nt.conformal.pools import Pools
 from conformal_nt.plugins import load_plugin
-from conformal_nt.settings.run import SizingOptions
+from conformal_nt.settings.run import Settings
 from conformal_nt.sizing.basket import Basket
 from conformal_nt.sizing.constraints import constrained
 from conformal_nt.state import Stateful
@@ -126,20 +126,22 @@ def _allocator(choice: Any) -> Sizer:
     return SkfolioSizer(choice)
 
 
-SIZERS: dict[str, Callable[[SizingOptions], Sizer]] = {
+SIZERS: dict[str, Callable[[Settings], Sizer]] = {
     "equal": lambda _: Equal(),
     "inverse-width": lambda _: InverseWidth(),
     "score": lambda _: Score(),
     "inverse-vol": lambda _: InverseVolatility(),
     "relative-width": lambda _: RelativeWidth(),
     "inverse-scale": lambda given: InverseScale(given.horizon, given.coverage),
-    "risk-budget": lambda given: RiskBudget(given.horizon, given.loss_budget, given.breach_rate, given.max_leverage),
+    "risk-budget": lambda given: RiskBudget(
+        given.horizon, given.loss_budget / given.gross, given.breach_rate, given.max_leverage
+    ),
     "hrp": lambda _: _allocator("hrp"),
     "risk-parity": lambda _: _allocator("risk-parity"),
 }
 
 
-def make_sizer(choice: Any, options: SizingOptions) -> Sizer:
+def make_sizer(choice: Any, options: Settings) -> Sizer:
     """A fresh sizer from a name, an import path, a user's object or a skfolio optimiser."""
     if isinstance(choice, str) and choice in SIZERS:
         return SIZERS[choice](options)

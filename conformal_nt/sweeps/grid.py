@@ -20,7 +20,7 @@ from conformal_nt.settings.run import Settings
 
 MOST_CELLS = 10_000
 MODES = ("study", "compare")
-LIBRARIES = ("nautilus_trader", "numpy", "polars", "scipy", "scikit-learn", "skfolio", "arch", "duckdb")
+LIBRARIES = ("nautilus_trader", "numpy", "polars", "scipy", "scikit-learn", "skfolio", "arch", "pyarrow")
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,8 @@ class SessionFeed:
         quotes = self._quotes(session, involved, at_open=False) if (involved := self._involved(session)) else {}
         rolled = tuple(session.symbols[row] for row in session.rolled.nonzero()[0]) if self.futures else ()
         forced = {symbol: Quote(session.close[session.symbols.index(symbol)], 0.0) for symbol in rolled}
-        if len(session.symbols) < len(self.desk.market.symbols) or self.desk.market.symbols != session.symbols:
-            leaving = set(self.desk.market.on_last_chance())
-            forced |= {symbol: self.desk.last_quote(symbol) for symbol in leaving and leaving - set(session.symbols)}
+        if leaving := self.desk.market.on_last_chance():
+            forced |= {symbol: self.desk.last_quote(symbol) for symbol in leaving if symbol not in session.symbols}
         if quotes or forced:
             for account in self.accounts:
                 book = account.book
