@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
+from conformal_nt.analysis.grid import Grid
 from conformal_nt.arrays import Floats
 from conformal_nt.conformal import Calibrator, Forecast
 from conformal_nt.data.simulated import simulate_bars
@@ -14,7 +15,6 @@ from conformal_nt.inputs.load import load_inputs
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.market import Closes
 from conformal_nt.pipeline.pipeline import Pipeline
-from conformal_nt.report.findings import grid_of
 from conformal_nt.settings.run import Settings
 from conformal_nt.state import pack, unpack
 
@@ -82,7 +82,7 @@ def check_sizer(sizer: Any, **options: Any) -> None:
                 pipeline.set_state(unpack(saved))
             if step := pipeline.step(Closes(session.day, session.symbols, session.close)):
                 journal.add(step)
-        return grid_of(pipeline, journal).weights().select("timestamp", "symbol", "weight")
+        return Grid(pipeline, journal).weights().select("timestamp", "symbol", "weight")
 
     whole = weights(bars)
     values = whole["weight"].to_numpy()

@@ -9,7 +9,6 @@ from nautilus_trader.common import LoggerConfig, LogLevel
 from nautilus_trader.execution import MakerTakerFeeModel
 from nautilus_trader.risk import RiskEngineConfig
 
-from conformal_nt.analysis.books import fills_table
 from conformal_nt.strategies import ConformalStrategy, ConformalStrategyConfig
 from tests.markets import QUICK
 
@@ -72,6 +71,9 @@ def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, **v
         engine.dispose()
 
 
-def trades(source):
-    fills = source.fills if hasattr(source, "tables") else fills_table(source.desk.journal)
-    return fills.select("timestamp", "symbol", "quantity", pl.col("price").round(6)).sort("timestamp", "symbol")
+def trades(strategy):
+    return (
+        strategy.results()
+        .fills.select("timestamp", "symbol", "quantity", pl.col("price").round(6))
+        .sort("timestamp", "symbol")
+    )

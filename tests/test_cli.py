@@ -29,7 +29,9 @@ def test_the_command_line_wins_over_a_config_file_whose_paths_are_its_own(tmp_pa
     (tmp_path / "configs").mkdir()
     config = '\ufeffhorizon = 5\r\ntop-k = 2\r\nstart = 2000-06-01\r\npredictions = "../predictions.parquet"\r\n'
     (tmp_path / "configs/run.toml").write_text(config)
-    shown = command("compare bars.csv --config configs/run.toml --top-k 4 --sizers equal,score --out run")
+    shown = command(
+        "compare bars.csv --config configs/run.toml --top-k 4 --sizers Equal,score --refresh Session --out run"
+    )
     settings = json.loads((tmp_path / "run/summary.json").read_text())["settings"]
     assert (settings["horizon"], settings["top_k"], settings["start"]) == (5, 4, "2000-06-01")
     assert "whole universe" in shown

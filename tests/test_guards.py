@@ -76,6 +76,7 @@ def test_unmatched_predictions_can_be_dropped_and_are_counted(steady_market, pre
         ({"sizers": "equal,equal"}, "each needs its own name"),
         ({"sizers": "nowhere:Sizer"}, "cannot load 'nowhere:Sizer'"),
         ({"risk_free": 4}, "a fraction such as 0.04"),
+        ({"risk_free": pl.DataFrame({"date": ["2000-01-03"], "rate": [0.25]})}, "pass --risk-free-unit"),
         ({"pools": "group"}, "needs --groups"),
     ],
 )

@@ -82,3 +82,8 @@ def test_the_page_opens_offline_without_errors_and_keeps_a_symbol_as_text(tmp_pa
         assert set(names.values()) <= set(page.locator(".xtick text").all_text_contents())
         assert page.locator("img, svg a").count() == 0
     assert trouble == []
+
+
+def test_too_few_labels_for_any_bound_still_give_a_report_that_says_so(steady_market):
+    run = conformal_nt.calibrate(noisy_predictions(steady_market).head(3), horizon=5)
+    assert "No bounded interval has a resolved label yet" in run.html()

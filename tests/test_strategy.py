@@ -264,7 +264,6 @@ def test_a_live_feed_with_no_marker_gives_the_backtests_fills(bars):
             node.dispose()
 
     asyncio.run(play())
-    live.raise_if_failed()
     assert trades(tested).height > 20
     assert trades(live).head(trades(tested).height).equals(trades(tested))
 

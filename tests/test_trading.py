@@ -243,7 +243,7 @@ def test_calendar_schedules_decide_at_each_periods_first_session(steady_market, 
     assert run.weights["timestamp"].n_unique() > 0.8 * firsts.height
 
 
-@pytest.mark.parametrize("rate", [0.365, "36.5%", pl.DataFrame({"date": [day(-3), day(5)], "rate": [0.365, 0.1]})])
+@pytest.mark.parametrize("rate", [0.365, "36.5%", pl.DataFrame({"date": [day(-3), day(5)], "rate": [36.5, 0.1]})])
 def test_idle_cash_earns_the_rate_that_was_known_and_can_be_spent(rate):
     run = trade(table(close={"A": [1] * 6}), {"A": [-1, -1, -1, -1, 1]}, risk_free=rate)
     assert run.equity["interest"].to_list() == [0, 10, 10.01, 10.02, 10.03, 30.12]
@@ -262,3 +262,16 @@ def test_leverage_is_used_only_when_asked_for(steady_market):
     assert conformal_nt.compare(steady_market, **options).equity["cash"].min() >= 0
     levered = conformal_nt.compare(steady_market, max_leverage=1.5, **options).equity
     assert -0.7 < (levered["cash"] / levered["equity"]).min() < -0.4
+
+
+def test_odd_symbols_and_dates_before_1970_trade_like_any_others(market, comparison):
+    names = {"S00": "S00*", "S01": "S0?", "S02": "S0@é/.-1-DAY"}
+    moved = market.with_columns(pl.col("symbol").replace(names), pl.col("timestamp").dt.offset_by("-2080w"))
+    run = conformal_nt.compare(moved, **QUICK)
+    assert run.equity["equity"].to_list() == pytest.approx(comparison.equity["equity"].to_list())
+    assert run.equity["timestamp"].equals(comparison.equity["timestamp"].dt.offset_by("-2080w"))
+
+
+def test_a_price_that_the_engine_cannot_hold_is_refused():
+    with pytest.raises(InputError, match=r"A on 2020-01-07\): an adjusted close must lie between"):
+        trade(table(close={"A": [1, 1e15]}), {"A": [1]})

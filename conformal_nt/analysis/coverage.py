@@ -124,6 +124,32 @@ class Coverage:
         return pl.DataFrame(columns, nan_to_null=True)
 
 
+def coverage_tables(grids: dict[str, Grid], target: float) -> dict[str, pl.DataFrame]:
+    """The diagnostics of several calibrators, side by side."""
+    coverages = {name: Coverage(grid, target) for name, grid in grids.items()}
+    tables = {"calibrators": pl.DataFrame([{"calibrator": name} | one.overall() for name, one in coverages.items()])}
+    for table, make in {
+        "coverage": Coverage.by_group,
+        "paths": Coverage.path,
+        "widths": Coverage.width_quantiles,
+    }.items():
+        tables[table] = pl.concat(
+            make(one).select(pl.lit(name).alias("calibrator"), pl.all()) for name, one in coverages.items()
+        )
+    return tables
+
+
+def coverage_verdict(tables: dict[str, pl.DataFrame], target: float) -> str:
+    main = tables["calibrators"].row(0, named=True)
+    if not main["labels"]:
+        return "No bounded interval has a resolved label yet."
+    symbols = tables["coverage"].filter(calibrator=main["calibrator"], by="symbol")["coverage"].to_numpy()
+    return (
+        f"The {main['calibrator']} intervals held {main['coverage']:.1%} of {main['labels']:,} outcomes against "
+        f"a target of {target:.1%}, and between {symbols.min():.1%} and {symbols.max():.1%} by symbol."
+    )
+
+
 def _quantiles(values: Floats, shares: tuple[float, ...]) -> list[float]:
     known = np.sort(values[values == values])
     return [known[int(share * (len(known) - 1))] if len(known) else np.nan for share in shares]

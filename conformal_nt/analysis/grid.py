@@ -8,6 +8,7 @@ import polars as pl
 
 from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.pipeline.journal import Journal
+from conformal_nt.pipeline.pipeline import Pipeline
 
 MARKET_WINDOW = 21
 
@@ -19,9 +20,10 @@ def dates(days: Sequence[int] | Ints) -> pl.Series:
 class Grid:
     """Columns are in alphabetical order, and NaN marks what is absent or unresolved."""
 
-    def __init__(self, journal: Journal, symbols: list[str], sizers: list[str], horizon: int) -> None:
+    def __init__(self, pipeline: Pipeline, journal: Journal) -> None:
+        symbols, sizers = pipeline.market.symbols, list(pipeline.sizers)
         self.entries = entries = journal.entries
-        self.sizers, self.horizon = sizers, horizon
+        self.sizers, self.horizon = sizers, pipeline.settings.horizon
         self.symbols = pl.Series("symbol", sorted(symbols), pl.String)
         self._column = np.argsort(np.argsort(np.array(symbols, str)))
         self.days: Ints = np.array([entry.day for entry in entries])

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from conformal_nt.analysis.grid import dates
 from conformal_nt.arrays import Bools, Floats, Ints
 
 UNIVERSE = "whole universe"
@@ -33,6 +34,13 @@ class Periods:
     @property
     def excess(self) -> Floats:
         return self.net - self.risk_free[:, None]
+
+    def table(self, columns: dict[str, Floats], *more_names: str) -> pl.DataFrame:
+        """Arrays shaped like `gross`, with a further column for each of `more_names`, in long form."""
+        names = [*self.sizers, *more_names]
+        sizers = pl.Series("sizer", names).gather(np.tile(np.arange(len(names)), len(self.days)))
+        values = (pl.Series(name, grid.ravel()) for name, grid in columns.items())
+        return pl.DataFrame([dates(self.days.repeat(len(names))), sizers, *values])
 
     def where(self, kept: Bools) -> Self:
         arrays: dict[str, Any] = {
@@ -79,10 +87,10 @@ def measures(returns: Floats, risk_free: Floats, periods_per_year: float) -> dic
     }
 
 
-def weight_measures(weights: pl.DataFrame, rebalances: int, first_held: int) -> dict[str, dict[str, float]]:
+def weight_measures(weights: pl.DataFrame, rebalances: int, starts_in_cash: bool) -> dict[str, dict[str, float]]:
     """Turnover is one-way: the mean, over rebalances after the first, of half the change in target weights.
 
-    `first_held` numbers the first rebalance that has rows, which an all-cash start does not.
+    A first rebalance that holds only cash has no rows.
     """
     weight = pl.col("weight")
     # Every holding is listed once more, at zero or at its new weight, so a symbol's last row is its last weight.
@@ -93,7 +101,7 @@ def weight_measures(weights: pl.DataFrame, rebalances: int, first_held: int) -> 
         .agg(pl.col("change").sum(), total=weight.sum(), top=weight.max(), names=weight.sum() ** 2 / (weight**2).sum())
     )
     table = by_date.group_by("sizer").agg(
-        avg_turnover=pl.col("change").slice(0 if first_held else 1).sum() / 2 / max(rebalances - 1, 1),
+        avg_turnover=pl.col("change").slice(0 if starts_in_cash else 1).sum() / 2 / max(rebalances - 1, 1),
         avg_exposure=pl.col("total").sum() / rebalances,
         avg_largest_weight=pl.col("top").filter(pl.col("total") > 0).mean(),
         effective_names=pl.col("names").drop_nans().mean(),

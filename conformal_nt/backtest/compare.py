@@ -53,12 +53,6 @@ def run_comparison(inputs: Inputs, progress: Progress = silent) -> Findings:
         raise InputError(f"{error}, and the panel's largest contracts need up to {_most_needed(inputs):,.0f}") from None
 
     findings = Findings("compare", inputs, pipeline, desk.journal)
-    findings.require_positions()
-    if not desk.journal.fills:
-        raise InputError(
-            f"nothing traded: no order filled, because --cash {settings.cash:,.0f} buys no whole share at these "
-            "weights, or because no session with volume follows the first decision"
-        )
     findings.add_books()
     add_other_calibrations(findings, inputs, progress, curve=bool(settings.curve))
     return findings

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from nautilus_trader.backtest import BacktestEngine, BacktestEngineConfig
@@ -24,8 +25,9 @@ _ONE_AT_A_TIME = threading.Lock()  # a second engine in the process would silent
 
 def run_backtest(desk: Desk, symbols: list[str], sessions: Iterable[Session]) -> None:
     """Stream `sessions` through the engine. The results are in the desk's journal."""
+    first = next(later := iter(sessions))
     with _ONE_AT_A_TIME:
-        _run(SessionFeed(desk, symbols), symbols, sessions)
+        _run(SessionFeed(desk, symbols, first.day), symbols, chain([first], later))
 
 
 def _run(feed: SessionFeed, symbols: list[str], sessions: Iterable[Session]) -> None:

@@ -11,6 +11,7 @@ from conformal_nt.errors import InputError
 
 _PRICES = ("open", "high", "low", "close")
 _MAX_DECIMALS = 9
+_UNKNOWN_VOLUME = 10**12  # the engine fills nothing against a volume of zero
 _CLOSE_NS = 21 * 3600 * 10**9  # 21:00 UTC, inside the session's date
 
 
@@ -47,7 +48,7 @@ def read_catalog(root: Path, log: Loaded) -> pl.DataFrame:
         with readable(root, pl.exceptions.PolarsError):
             bars = pl.read_parquet(kinds[kind], glob=False)
         frames.append(bars.select(*_PRICES, "volume", timestamp="ts_event", symbol=pl.lit(symbols[instrument])))
-    frame = pl.concat(frames)
+    frame = pl.concat(frames).with_columns(pl.when(pl.col("volume") != _UNKNOWN_VOLUME).then("volume"))
     stamps = frame["timestamp"].unique()
     days = stamps.dt.weekday()
     if (stamps == stamps.dt.truncate("1d")).all() and (days == 6).any() and not days.is_in([7, 1]).any():
@@ -99,14 +100,14 @@ def write_catalog(bars: Loaded, root: Path) -> None:
 
 
 def _adjusted(bars: Loaded) -> pl.DataFrame:
-    """Complete OHLCV on the adjusted close's scale. An unknown price is the close, and an unknown volume 0."""
+    """Complete OHLCV on the adjusted close's scale. An unknown price is the close."""
     frame = bars.frame
     if "backadj_close" in frame.columns:
         raise InputError(f"{bars.name}: a catalog has no place for backadj_close. Convert futures to .parquet or .csv.")
     if (first := frame["timestamp"][0]) < date(1970, 1, 1):
         raise InputError(f"{bars.name}: a catalog starts in 1970, and {frame['symbol'][0]} has a bar on {first}")
     close = pl.col("close")
-    unknown = {"open": close, "high": close, "low": close, "adj_close": close, "volume": pl.lit(0.0)}
+    unknown = {"open": close, "high": close, "low": close, "adj_close": close, "volume": pl.lit(None, pl.Float64)}
     frame = frame.with_columns(
         (pl.col(name).fill_null(value) if name in frame.columns else value).alias(name)
         for name, value in unknown.items()
@@ -118,7 +119,7 @@ def _adjusted(bars: Loaded) -> pl.DataFrame:
         high=pl.max_horizontal(_PRICES) * scale,
         low=pl.min_horizontal(_PRICES) * scale,
         close=close * scale,
-        volume=pl.col("volume") / scale,
+        volume=(pl.col("volume") / scale).ceil().fill_null(_UNKNOWN_VOLUME),
         at=pl.col("timestamp").dt.epoch("ns") + _CLOSE_NS,
     )
 

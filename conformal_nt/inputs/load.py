@@ -20,7 +20,7 @@ from conformal_nt.settings.config_file import as_rate
 from conformal_nt.settings.paper import PaperSettings
 from conformal_nt.settings.run import TABLES, Settings
 
-HIGHEST_RATE = 0.5
+SURELY_A_FRACTION, HIGHEST_RATE = 0.1, 0.5
 STALE_SERIES_DAYS = 45
 
 
@@ -118,13 +118,18 @@ def _series(inputs: Inputs, role: str) -> pl.DataFrame:
 
 
 def load_rate(inputs: Inputs) -> None:
-    if inputs.settings.risk_free is None:
+    given, unit = inputs.settings.risk_free, inputs.settings.risk_free_unit
+    if given is None:
         return
-    constant = as_rate(inputs.settings.risk_free)
-    series = Series(_series(inputs, "risk_free"), 0.0) if constant is None else None
-    for rate in series.values if series else [constant or 0.0]:
-        if not abs(rate) <= HIGHEST_RATE:
-            raise InputError(
-                f"--risk-free: a yearly rate is a fraction such as 0.04, or written 4%; one value is {rate}"
-            )
-    inputs.rate = series or (lambda day: constant or 0.0)
+    if (constant := as_rate(given)) is not None:
+        if not abs(constant) <= HIGHEST_RATE:
+            raise InputError(f"--risk-free: a yearly rate is a fraction such as 0.04, or 4%; the value is {given}")
+        inputs.rate = lambda day: constant
+        return
+    frame = _series(inputs, "risk_free")
+    highest = float(frame.select(pl.col("value").abs().max()).item())
+    if unit is None and SURELY_A_FRACTION < highest <= HIGHEST_RATE:
+        raise InputError(f"--risk-free: the highest rate is {highest}; pass --risk-free-unit fraction or percent")
+    divisor = 100 if unit == "percent" or (unit is None and highest > HIGHEST_RATE) else 1
+    inputs.notes.append(f"The highest risk-free rate was read as {highest / divisor:.2%} a year.")
+    inputs.rate = Series(frame.with_columns(pl.col("value") / divisor), 0.0)

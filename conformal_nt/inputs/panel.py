@@ -9,7 +9,7 @@ import polars as pl
 from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.errors import InputError
 
-LEAST_PRICE = 1e-6
+LEAST_PRICE, MOST_PRICE = 1e-6, 1e12
 
 
 class Session(NamedTuple):
@@ -78,11 +78,12 @@ class Panel(Rows):
         """`prices` come from `traded_prices`."""
         super().__init__(prices)
         self.name, self.futures = name, futures
-        if not futures and (tiny := prices.filter(pl.col("close") < LEAST_PRICE)).height:
-            date, symbol, close = tiny.select("timestamp", "symbol", "close").row(0)
-            raise InputError(
-                f"{name}: {symbol} on {date} has a price of {close}; the least that trades is {LEAST_PRICE}"
-            )
+        least = -MOST_PRICE if futures else LEAST_PRICE
+        for column in ("open", "close"):
+            if (wrong := prices.filter(~pl.col(column).is_between(least, MOST_PRICE))).height:
+                date, symbol, price = wrong.select("timestamp", "symbol", column).row(0)
+                rule = f"an adjusted {column} must lie between {least:g} and {MOST_PRICE:g}"
+                raise InputError(f"{name} ({symbol} on {date}): {rule}; the value is {price}")
         self.open, self.close, self.quoted, self.volume, self.rolled = (
             prices[column].to_numpy() for column in Session._fields[2:]
         )

@@ -12,7 +12,7 @@ from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import Inputs, load_rate, load_tables, require_all
 from conformal_nt.inputs.panel import Panel
-from conformal_nt.paper.readiness import Files, Readiness, closing_time, files_of
+from conformal_nt.paper.readiness import Files, Readiness, closing_time, state_of
 from conformal_nt.paper.restating import OVERLAP, as_seen, on_account_scale
 from conformal_nt.paper.store import Store
 from conformal_nt.pipeline.desk import Desk
@@ -57,7 +57,7 @@ class Account:
 
     def files(self) -> Files:
         tables = [getattr(self.settings, role) for role in TABLES]
-        return files_of(
+        return state_of(
             self.facts["bars"], *(table for table in tables if table is not None and as_rate(table) is None)
         )
 
@@ -137,7 +137,7 @@ class Account:
         if new.is_empty():
             self._set_waiting(None)
             return NEVER
-        written = min(now, files_of(self.facts["bars"]).written)
+        written = min(now, state_of(self.facts["bars"]).written)
         closes_at = closing_time(self.settings, self.facts["trades_weekends"])
         days = new["timestamp"].unique().sort().to_physical().to_list()
         unclosed = (

@@ -112,8 +112,6 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
         desk, journal = current.load_for_reading(), store.journal()
-    if not journal.fills:
-        raise InputError(f"{account}: no order has filled yet, so there are no results; see `paper status`")
     findings = Findings("paper", current.inputs, desk.pipeline, journal)
     findings.notes.append("The input hashes are those of the files at `paper init`.")
     findings.add_books()
@@ -160,10 +158,8 @@ def _exclusive(path: Path) -> Iterator[None]:
 
 
 def _stored_paths(settings: PaperSettings) -> dict[str, str]:
-    for option in ("model", "quantile_model", "calibrator", "sizers"):
-        value = getattr(settings, option)
-        if not isinstance(value[0] if option == "sizers" else value, str):
-            raise InputError(f"a paper account cannot store an object: give `{option}` as a name or as module:name")
+    if not all(isinstance(plugin, str) for plugin in settings.plugins):
+        raise InputError("a paper account cannot store an object: name each sizer, model or calibrator as module:name")
     tables = {role: getattr(settings, role) for role in TABLES}
     return {
         role: _absolute(role, table) for role, table in tables.items() if table is not None and as_rate(table) is None

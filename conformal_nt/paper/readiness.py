@@ -1,15 +1,16 @@
 """Which new sessions are complete, and why the next one is not."""
 
 import datetime
-import glob
 from bisect import bisect
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
+from conformal_nt.data.source import files_of
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.panel import Rows
@@ -43,12 +44,12 @@ class Files(NamedTuple):
         return None
 
 
-def files_of(*sources: str) -> Files:
-    paths: list[Path] = []
+def state_of(*sources: str) -> Files:
+    stamps = []
     for source in sources:
-        found = [Path(source)] if Path(source).exists() else map(Path, glob.glob(source, recursive=True))  # noqa: PTH207
-        paths += [path for one in found for path in (one.rglob("*") if one.is_dir() else [one]) if path.is_file()]
-    return Files(tuple((path, (stat := path.stat()).st_size, stat.st_mtime) for path in sorted(paths)))
+        with suppress(InputError, FileNotFoundError):  # a file may be away for a moment; reading it says so
+            stamps += [(path, (stat := path.stat()).st_size, stat.st_mtime) for path in files_of(source)]
+    return Files(tuple(stamps))
 
 
 def closing_time(settings: PaperSettings, trades_weekends: bool) -> Callable[[int], float]:

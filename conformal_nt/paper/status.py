@@ -16,7 +16,7 @@ from conformal_nt.paper.account import Account
 from conformal_nt.paper.commands import data_age, feed_messages
 from conformal_nt.paper.store import opened
 from conformal_nt.pipeline.desk import Desk
-from conformal_nt.report.findings import finite, grid_of
+from conformal_nt.report.run import finite
 from conformal_nt.sizing.book import Book, Quote
 
 RECENT_SESSIONS = 252
@@ -55,7 +55,7 @@ def paper_status(account: str | Path) -> Status:
         desk, journal = current.load_desk(), store.journal(current.last_day - DAYS_READ)
     ((sizer, book),) = desk.books.items()
     cash, equity = book.ledger.mark(desk.market.marks, desk.market.slot)
-    grid = grid_of(desk.pipeline, journal) if journal.entries else None
+    grid = Grid(desk.pipeline, journal) if journal.entries else None
     summary = {
         "sizer": sizer,
         "last_session": None if desk.day is None else str(date_of(desk.day)),

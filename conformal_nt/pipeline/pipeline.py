@@ -132,7 +132,7 @@ class Pipeline(Stateful):
                     f"the sizer {name} must give {chosen} finite weights, none negative, "
                     f"but on {date_of(day)} it gave {weights}"
                 ) from None
-        if rebalance:
+        if rebalance and self.sizers:
             self.counts["sizer_inputs_set_to_median"] += basket.substituted
             self.counts["rebalances_in_cash"] += not chosen
         return slots, sized

@@ -81,7 +81,10 @@ def coverage_figures(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -
 
 
 def width_figures(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> Iterator[Figure]:
-    widths, paths = tables["widths"].filter(pl.col("width") > 0), list(each(tables["paths"], "calibrator"))
+    widths, paths = (
+        tables["widths"].filter(pl.col("width").is_between(0, np.inf, "none")),
+        list(each(tables["paths"], "calibrator")),
+    )
     if widths.is_empty():
         return
     edges = np.linspace(

@@ -25,6 +25,7 @@ TITLES = {
     "study": "Sizers compared on labels",
     "calibrate": "Prediction intervals",
     "paper": "Paper account",
+    "strategy": "Strategy results",
     "sweep": "Sweep",
 }
 

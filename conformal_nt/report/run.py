@@ -2,9 +2,12 @@
 
 import html
 import json
+import math
+import platform
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -72,6 +75,22 @@ class Run:
     def _repr_html_(self) -> str:
         page = html.escape(self.html())
         return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="width:100%;height:800px;border:0"></iframe>'
+
+
+def make_run(command: str, summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> Run:
+    libraries = ("conformal-nt", "nautilus_trader", "numpy", "polars", "scikit-learn", "arch")
+    versions = {"python": platform.python_version()} | {library: version(library) for library in libraries}
+    whole = {"run_format": RUN_FORMAT, "command": command} | summary | {"versions": versions, "tables": list(tables)}
+    return Run(finite(whole), tables)
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN: a figure that is undefined becomes null."""
+    if isinstance(value, dict):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def read_run(folder: str | Path) -> Run:

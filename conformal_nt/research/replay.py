@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from conformal_nt.analysis.coverage import Coverage
+from conformal_nt.analysis.grid import Grid
 from conformal_nt.conformal import PRESETS
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import Inputs
@@ -13,7 +14,7 @@ from conformal_nt.pipeline.market import Closes
 from conformal_nt.pipeline.pipeline import Pipeline, make_calibrator
 from conformal_nt.plugins import plugin_name
 from conformal_nt.progress import Progress, silent
-from conformal_nt.report.findings import Findings, grid_of
+from conformal_nt.report.findings import Findings
 from conformal_nt.settings.run import Settings
 
 CURVE_LEVELS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)
@@ -53,12 +54,12 @@ def add_other_calibrations(findings: Findings, inputs: Inputs, progress: Progres
         for name in rivals:
             rival = plain.replace(calibrator=name, score=None, pools=None, level=None, pool_window=None)
             runs[name] = (rival, *replay(rival, inputs.panel, tables, progress))
-            findings.rivals[name] = grid_of(*runs[name][1:])
+            findings.rivals[name] = Grid(*runs[name][1:])
     for name, (own, pipeline, journal) in runs.items():
         if curve and own.calibrator in PRESETS:
             for level in progress(CURVE_LEVELS, len(CURVE_LEVELS), f"Calibration curve of {name}"):
                 again = journal if level == own.coverage else _recalibrated(journal, own.replace(coverage=level))
-                findings.curve.append((name, level, *Coverage(grid_of(pipeline, again), level).pooled()))
+                findings.curve.append((name, level, *Coverage(Grid(pipeline, again), level).pooled()))
 
 
 def _recalibrated(journal: Journal, settings: Settings) -> Journal:

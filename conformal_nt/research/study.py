@@ -71,7 +71,6 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Findings:
             f"Sessions cannot be counted from sparse predictions, so each label was held back for {settings.horizon} "
             "prediction dates. Pass --bars to use labels sooner, or --sessions-per-year if --horizon counts these."
         )
-    findings.require_positions()
     findings.add_study(sparse)
     add_other_calibrations(findings, inputs, progress, curve=bool(settings.curve))
     return findings

@@ -18,6 +18,7 @@ type Table = Any  # a path, or a polars or pandas frame
 type Plugin = Any  # a built-in name, `module:name`, or the object itself
 
 TABLES = ("predictions", "features", "regime", "groups", "contracts", "risk_free")
+PLUGINS = ("model", "quantile_model", "calibrator", "versus", "sizers")
 DEFAULT_SIZERS = ("equal", "inverse-width", "score", "inverse-vol")
 
 
@@ -92,6 +93,9 @@ class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
     cost_bps: Annotated[float, Meta(ge=0, le=1000, description="Fee on traded value, in basis points.")] = 5.0
     half_spread_bps: Annotated[float, Meta(ge=0, le=1000, description="Half the spread, charged as a fee.")] = 0.0
     risk_free: Annotated[Table, Meta(description="A yearly rate such as 0.04, or a dated series of them.")] = None
+    risk_free_unit: Annotated[
+        Literal["fraction", "percent"] | None, Meta(description="Of a series of rates. Default: judged by their size.")
+    ] = None
     sessions_per_year: Annotated[
         Annotated[float, Meta(gt=0)] | None, Meta(description="For annualising. Default: measured from the data.")
     ] = None
@@ -133,6 +137,8 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for option in PLUGINS:
+            msgspec.structs.force_setattr(self, option, _names_in_lower_case(getattr(self, option)))
         names = [plugin_name(sizer) for sizer in self.sizers]
         if len(set(names)) < len(names):
             raise InputError(f"--sizers: each needs its own name; the names are {', '.join(names)}")
@@ -150,12 +156,24 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         """The costs that are proportional to traded value."""
         return (self.cost_bps + self.half_spread_bps) / 1e4
 
+    @property
+    def plugins(self) -> list[Any]:
+        """Every model, calibrator and sizer that is named or given."""
+        values = [getattr(self, option) for option in PLUGINS]
+        return [one for value in values for one in (value if isinstance(value, tuple) else [value])]
+
     def replace(self, **changes: Any) -> Self:
         return type(self)(**msgspec.structs.asdict(self) | changes)
 
     def to_json(self) -> dict[str, Any]:
         """The options as JSON values; frames and objects appear by name."""
         return {name: _plain(value) for name, value in msgspec.structs.asdict(self).items()}
+
+
+def _names_in_lower_case(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_names_in_lower_case, value))
+    return value.lower() if isinstance(value, str) and ":" not in value else value
 
 
 def _plain(value: Any) -> Any:

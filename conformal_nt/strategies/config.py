@@ -53,7 +53,9 @@ class ConformalStrategyConfig(StrategyConfig):
         symbols = Counter(one.symbol.value for one in self.instrument_ids)
         if not symbols or max(symbols.values()) > 1:
             raise InputError(f"instrument_ids must name each symbol once; the commonest is {symbols.most_common(1)}")
-        self.settings = Settings.from_options({**(options or {}), "cash": capital, "sizers": (sizer,)})
+        self.settings = Settings.from_options(
+            {**(options or {}), "cash": capital, "all_starts": False, "sizers": (sizer,)}
+        )
         if warmup_days and deadline_secs is None:
             raise InputError("warmup_days needs deadline_secs: a feed with markers sends its own history")
         self.bar_spec = bar_spec

@@ -32,8 +32,10 @@ class DeskStrategy(Strategy):
     def __init__(self, config: ConformalStrategyConfig) -> None:
         super().__init__(config)
         self.options = config
-        ids = config.instrument_ids
-        self.symbol_of = {BarType.from_str(f"{one}-{config.bar_spec}"): one.symbol.value for one in ids}
+        daily = BarType.from_str(f"ANY.ANY-{config.bar_spec}")
+        self.symbol_of = {
+            BarType(one, daily.spec, daily.aggregation_source): one.symbol.value for one in config.instrument_ids
+        }
         self._day_offset = int(config.day_offset_hours * 3600e9)
         self.failure: BaseException | None = None
         self.on_idle: Callable[[], None] = lambda: None

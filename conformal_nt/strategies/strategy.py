@@ -3,7 +3,7 @@
 import datetime
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nautilus_trader.model import AccountType, Bar, ClientId, QuoteTick, TradeTick
 
@@ -18,6 +18,9 @@ from conformal_nt.strategies.failures import guarded, keep_interrupts
 from conformal_nt.strategies.markers import MARKER, SessionClose, SessionOpen
 from conformal_nt.strategies.plain_feed import PlainFeed
 
+if TYPE_CHECKING:
+    from conformal_nt.report.run import Run
+
 STATE_KEY = "conformal-nt"
 NO_CLIENT = ClientId("CATALOG")
 
@@ -31,6 +34,7 @@ class ConformalStrategy(DeskStrategy):
 
     def __init__(self, config: ConformalStrategyConfig) -> None:
         super().__init__(config)
+        self._inputs = Inputs(config.settings)
         self._plain: PlainFeed | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
         self._awaited_responses = 0
@@ -111,6 +115,15 @@ class ConformalStrategy(DeskStrategy):
         if self._plain:
             self._plain.take_price(quote.instrument_id.symbol.value, quote.ts_event, (bid + ask) / 2, (ask - bid) / 2)
 
+    def results(self) -> "Run":
+        """The tables and the report that `compare` would give for this strategy's own trading so far."""
+        from conformal_nt.report.findings import Findings
+
+        self.raise_if_failed()
+        findings = Findings("strategy", self._inputs, self.desk.pipeline, self.desk.journal)
+        findings.add_books()
+        return findings.finish({})
+
     def check_fill(self, symbol: str, price: float) -> None:
         if self._plain:
             self._plain.check_fill(symbol, price)
@@ -151,7 +164,7 @@ class ConformalStrategy(DeskStrategy):
         futures = all(multipliers.values())
         if any(multipliers.values()) and not futures:
             raise InputError("instrument_ids mixes futures with other instruments: give each kind its own strategy")
-        inputs = Inputs(settings)
+        inputs = self._inputs
         load_tables(inputs)
         for name, table in (("predictions", inputs.tables.predictions), ("features", inputs.tables.features)):
             if table is not None and instruments.keys().isdisjoint(table["symbol"].unique()):

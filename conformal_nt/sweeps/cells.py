@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.analysis.coverage import Coverage
+from conformal_nt.analysis.grid import Grid
 from conformal_nt.analysis.performance import Periods, measures
 from conformal_nt.analysis.significance import start_comparisons
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import load_inputs
-from conformal_nt.report.findings import Findings, grid_of
+from conformal_nt.report.nothing_traded import require_forecasts
 from conformal_nt.research.replay import replay
 from conformal_nt.research.study import run_study
 from conformal_nt.settings.run import Settings
@@ -20,9 +21,9 @@ from conformal_nt.settings.run import Settings
 def forecast(bars: Any, settings: Settings) -> pl.DataFrame:
     """A model's walk-forward predictions, for every cell that uses that model on these bars."""
     inputs = load_inputs(bars, settings)
-    pipeline, journal = replay(settings, inputs.panel, inputs.tables)
-    Findings("study", inputs, pipeline, journal).require_forecasts()
-    return grid_of(pipeline, journal).intervals().select("timestamp", "symbol", "prediction", "fold")
+    grid = Grid(*replay(settings, inputs.panel, inputs.tables))
+    require_forecasts(grid, settings)
+    return grid.intervals().select("timestamp", "symbol", "prediction", "fold")
 
 
 def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) -> list[list[dict[str, Any]]]:
@@ -34,7 +35,8 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
         findings = run_comparison(inputs)
     else:
         findings = run_study(inputs)
-    periods, grid = findings.periods, findings.grid
+    assert findings.sizers
+    periods, grid = findings.sizers.periods, findings.grid
     chosen = np.ones(len(periods.days), bool) if holdout is None else periods.days < holdout
     seen = np.ones(len(grid.days), bool) if holdout is None else grid.days < holdout
     if holdout is not None:

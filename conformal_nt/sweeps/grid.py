@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -69,15 +70,12 @@ def cells_of(table: Mapping[str, Any], folder: Path) -> list[Cell]:
     return cells
 
 
-def cache_key(settings: Mapping[str, Any], hashes: Mapping[str, str], *more: Any) -> str:
+def cache_key(settings: Settings, hashes: Mapping[str, str], *more: Any) -> str:
     """Of the inputs' content, the settings and the code, so that a change to any of them misses the cache."""
-    plugins = [settings.get(name) for name in ("model", "quantile_model", "calibrator")] + list(
-        settings.get("sizers", ())
-    )
-    if any(isinstance(plugin, str) and (plugin.startswith("<") or "(" in plugin) for plugin in plugins):
+    if not all(isinstance(plugin, str) for plugin in settings.plugins):
         raise InputError("a sweep cannot tell when an object has changed: give it as module:name")
-    code = [_module_hash(plugin) for plugin in plugins if isinstance(plugin, str) and ":" in plugin]
-    content = [dict(settings) | dict(hashes), more, code, _own_code()]
+    code = [_module_hash(plugin) for plugin in settings.plugins if ":" in plugin]
+    content = [settings.to_json() | dict(hashes), more, code, _own_code()]
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
@@ -87,7 +85,7 @@ def _short(value: Any, folder: Path) -> str:
 
 def _module_hash(path: str) -> str:
     imported(path, "the grid", ())
-    source = inspect.getfile(__import__(path.partition(":")[0], fromlist=["*"]))
+    source = inspect.getfile(sys.modules[path.partition(":")[0]])
     return hashlib.sha256(Path(source).read_bytes()).hexdigest()
 
 

@@ -14,8 +14,7 @@ from conformal_nt.days import day_of
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import describe_sources
 from conformal_nt.progress import Progress, silent
-from conformal_nt.report.findings import make_run
-from conformal_nt.report.run import Run, check_folder
+from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.settings.config_file import read_toml
 from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.settings.run import TABLES, Settings
@@ -53,7 +52,7 @@ class Planned:
             for role, digest in self.hashes.items()
             if role == "bars" or getattr(settings, role) is not None
         }
-        return cache_key(settings.to_json(), used, *more)
+        return cache_key(settings, used, *more)
 
     @property
     def forecast_settings(self) -> Settings:

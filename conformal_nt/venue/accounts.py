@@ -1,6 +1,7 @@
 """A venue's instruments, fees and money, and the check that it agrees with our ledger."""
 
 from typing import Any
+from urllib.parse import quote, unquote
 
 from nautilus_trader.execution import FeeModel
 from nautilus_trader.model import (
@@ -49,7 +50,8 @@ class VenueAccount:
 
     def __init__(self, name: str, book: Book, symbols: list[str]) -> None:
         self.venue, self.book = Venue(name), book
-        self.ids = {symbol: InstrumentId(Symbol(symbol), self.venue) for symbol in symbols}
+        # Quoted, because the engine's message bus reads * and ? in a symbol as wildcards.
+        self.ids = {symbol: InstrumentId(Symbol(quote(symbol)), self.venue) for symbol in symbols}
         self.account_type = AccountType.MARGIN if book.futures else AccountType.CASH
         self.fees = Fees(book)
         self.headroom = _headroom(book.settings)
@@ -71,7 +73,7 @@ class VenueAccount:
         return FuturesContract(
             **common,
             asset_class=AssetClass.COMMODITY,
-            underlying=symbol,
+            underlying=one.symbol.value,
             activation_ns=0,
             expiration_ns=NEVER,
             multiplier=Quantity(self.book.ledger.multiplier(symbol), 9),
@@ -86,7 +88,7 @@ class VenueAccount:
         """The engine keeps its own books. They must match ours, but for its rounding of each fill to the cent."""
         ledger = self.book.ledger
         positions = cache.positions_open(self.venue)
-        held = {position.instrument_id.symbol.value: int(position.signed_qty) for position in positions}
+        held = {unquote(position.instrument_id.symbol.value): int(position.signed_qty) for position in positions}
         cash = cache.account_for_venue(self.venue).balance_total(USD).as_double() - self.headroom + ledger.interest
         if self.book.futures:
             cash -= sum(one.signed_qty * one.multiplier.as_double() * one.avg_px_open for one in positions)

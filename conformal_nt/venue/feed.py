@@ -25,35 +25,38 @@ class SessionFeed:
     Bars go out once, whatever the number of books. A venue gets a tick only where its book may need a price.
     """
 
-    def __init__(self, desk: Desk, symbols: list[str]) -> None:
+    def __init__(self, desk: Desk, symbols: list[str], first_day: int = 0) -> None:
         self.desk = desk
+        self.days_ahead = max(-first_day, 0)  # the engine's clock starts in 1970, so earlier bars are sent late
         self.accounts = [VenueAccount(f"SIM{number}", book, symbols) for number, book in enumerate(desk.all_books)]
         config = ConformalStrategyConfig(
             instrument_ids=list(self.accounts[0].ids.values()),
             capital=desk.pipeline.settings.cash,
             deadline_secs=None,
+            day_offset_hours=-24 * self.days_ahead,
             log_events=False,
             log_commands=False,
         )
         self.strategy = ConformalStrategy(config)
         self.strategy.desk = desk
         self.strategy.routes = {name: account.ids for name, account in zip(desk.books, self.accounts, strict=True)}
-        self.bar_types = {symbol: bar_type for bar_type, symbol in self.strategy.symbol_of.items()}
+        self.bar_types = dict(zip(symbols, self.strategy.symbol_of, strict=True))
+        self.strategy.symbol_of = dict(zip(self.strategy.symbol_of, symbols, strict=True))
         self.futures = desk.market.futures
 
     def opening(self, session: Session) -> list[Any]:
         """Empty unless an order is waiting."""
-        if not self._involved(session):
+        if not (involved := self._involved(session)):
             return []
-        moment = session.day * NANOS_PER_DAY + OPEN
-        quotes = self._quotes(session, self._involved(session), at_open=True)
+        moment = (session.day + self.days_ahead) * NANOS_PER_DAY + OPEN
+        quotes = self._quotes(session, involved, at_open=True)
         if not quotes:
             return []
         ticks = [tick for one in self.accounts for tick in self.ticks(one, one.book.waiting, quotes, moment)]
         return [*ticks, SessionOpen(moment, quotes).as_data()]
 
     def closing(self, session: Session) -> list[Any]:
-        moment = session.day * NANOS_PER_DAY + CLOSE
+        moment = (session.day + self.days_ahead) * NANOS_PER_DAY + CLOSE
         events: list[Any] = self._bars(session, moment)
         quotes = self._quotes(session, involved, at_open=False) if (involved := self._involved(session)) else {}
         rolled = tuple(session.symbols[row] for row in session.rolled.nonzero()[0]) if self.futures else ()
