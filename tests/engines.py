@@ -29,6 +29,11 @@ def equities(bars):
     return [m.Equity(one, one.symbol, USD, 2, m.Price(0.01, 2), 0, 0) for one in ids]
 
 
+def as_future(equity):
+    size, lot, kind = m.Quantity(10, 0), m.Quantity(1, 0), m.AssetClass.INDEX
+    return m.FuturesContract(equity.id, equity.symbol, kind, "X", 0, 2**62, USD, 2, m.Price(0.01, 2), size, lot, 0, 0)
+
+
 def events(bars, ticks=False, close_hour=lambda symbol: 21):
     made = []
     for row in bars.with_columns(pl.col("timestamp").dt.epoch("ns")).iter_rows(named=True):
@@ -47,17 +52,21 @@ def strategy_for(bars, options=None, **config):
     return ConformalStrategy(ConformalStrategyConfig(**config))
 
 
-def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, **venue):
+def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, futures=False, runs=1, **venue):
     """Returns the engine's own cash and positions by strategy at the end."""
     engine = BacktestEngine(BacktestEngineConfig(logging=SILENT, risk_engine=risk or RiskEngineConfig()))
     fees = MakerTakerFeeModel(Decimal(fee), Decimal(fee))
-    engine.add_venue(VENUE, m.OmsType.NETTING, m.AccountType.CASH, [m.Money(cash, USD)], USD, fee_model=fees, **venue)
-    for instrument in equities(bars):
+    account = m.AccountType.MARGIN if futures else m.AccountType.CASH
+    engine.add_venue(VENUE, m.OmsType.NETTING, account, [m.Money(cash, USD)], USD, fee_model=fees, **venue)
+    for instrument in map(as_future, equities(bars)) if futures else equities(bars):
         engine.add_instrument(instrument)
     engine.add_data(data or events(bars))
     for strategy in strategies:
         engine.add_strategy(strategy)
     try:
+        for _ in range(runs - 1):
+            engine.run()
+            engine.reset()
         engine.run()
         held = [
             {

@@ -302,3 +302,16 @@ def test_a_full_disk_loses_nothing_committed(feed):
     assert "every session committed before this is safe" in full.stderr
     assert 0 < conformal_nt.paper_run(feed.account).sessions < 100
     feed.assert_equals_backtest(feed.through(300))
+
+
+def test_a_futures_history_that_is_back_adjusted_again_at_each_roll_makes_no_false_return(tmp_path, steady_market):
+    bars, contracts = as_futures(steady_market)
+    contracts.write_csv(tmp_path / "contracts.csv")
+    feed = Feed(tmp_path, bars.drop("contract"), contracts=tmp_path / "contracts.csv", cash=1e7)
+    for session in (238, 239, 250):
+        known = feed.through(session)
+        feed.send(known.with_columns(pl.col("backadj_close") + (pl.col("close") - pl.col("backadj_close")).last()))
+    tested = conformal_nt.compare(feed.through(250), sizers="inverse-width", **feed.options)
+    paper = conformal_nt.paper_report(feed.account)
+    assert "roll" in paper.fills["reason"]
+    assert paper.equity["equity"].to_list() == pytest.approx(tested.equity["equity"].to_list(), abs=0.05)

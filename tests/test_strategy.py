@@ -287,3 +287,34 @@ def test_asking_for_history_where_there_is_none_is_an_error(bars):
     backtest(bars, [strategy])
     with pytest.raises(RunError, match="asked for history"):
         strategy.raise_if_failed()
+
+
+def test_after_a_reset_it_runs_as_new(bars):
+    once, twice = strategy_for(bars), strategy_for(bars)
+    backtest(bars, [once])
+    backtest(bars, [twice], runs=2)
+    assert trades(twice).equals(trades(once))
+    assert "late_or_repeated_bars" not in twice.results().summary["repairs"]
+
+
+def test_with_quotes_it_buys_at_the_ask_and_sells_at_the_bid(bars):
+    def quoted(tick):
+        bid, ask = (m.Price(tick.price.as_double() + side, 2) for side in (-0.05, 0.05))
+        return m.QuoteTick(tick.instrument_id, bid, ask, tick.size, tick.size, tick.ts_event, tick.ts_init)
+
+    strategy = strategy_for(bars)
+    backtest(
+        bars, [strategy], [event if isinstance(event, m.Bar) else quoted(event) for event in events(bars, ticks=True)]
+    )
+    fills = strategy.results().fills.filter(reason="rebalance").join(bars, on=["timestamp", "symbol"])
+    np.testing.assert_allclose(fills["price"], fills["open"] + 0.05 * fills["quantity"].sign())
+
+
+def test_futures_instruments_are_sized_by_their_own_multipliers(bars):
+    strategy = strategy_for(bars)
+    backtest(bars, [strategy], futures=True)
+    contracts = bars.select("symbol", multiplier=10).unique()
+    run = conformal_nt.compare(
+        bars.select("timestamp", "symbol", "close"), contracts=contracts, sizers="inverse-width", **QUICK
+    )
+    assert strategy.results().equity["equity"].to_list() == pytest.approx(run.equity["equity"].to_list(), abs=0.5)

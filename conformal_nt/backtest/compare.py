@@ -50,7 +50,7 @@ def run_comparison(inputs: Inputs, progress: Progress = silent) -> Findings:
     try:
         run_backtest(desk, panel.symbols, progress(panel, len(panel.days), "Backtesting"))
     except AccountTooSmall as error:
-        raise InputError(f"{error}, and the panel's largest contracts need up to {_most_needed(inputs):,.0f}") from None
+        raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
 
     findings = Findings("compare", inputs, pipeline, desk.journal)
     findings.add_books()

@@ -54,24 +54,16 @@ def with_options(group: type[Options], *, without: Collection[str] = ()) -> Call
 
 
 def _field(group: type[Options], field: msgspec.structs.FieldInfo) -> inspect.Parameter:
-    annotation = option_types(group)[field.name]
-    kind, meta = get_args(annotation)[:2]
-    is_switch = kind in (bool, bool | None)
-    name = flag(field.name)
-    has_default = field.default not in (None, ())
+    kind, meta = get_args(option_types(group)[field.name])[:2]
+    name, default, is_switch = flag(field.name), field.default, kind in (bool, bool | None)
+    text = meta.description
+    if any(choice not in text for choice in choices(kind)):
+        text += f" One of: {', '.join(choices(kind))}."
+    if default not in (None, ()) and not is_switch:
+        text += f" Default: {str(default).removesuffix('.0')}."
     option = typer.Option(
-        f"{name}/--no-{name[2:]}" if is_switch and field.default is not False else name,
-        help=" ".join(
-            (
-                meta.description,
-                *[f"One of: {', '.join(choices(kind))}."] * ("Literal" in repr(kind) and "int" not in repr(kind)),
-            )
-        )
-        + (
-            f" Default: {field.default:g}."
-            if isinstance(field.default, float)
-            else f" Default: {field.default}." * (has_default and not is_switch)
-        ),
+        f"{name}/--no-{name[2:]}" if is_switch and default is not False else name,
+        help=text,
         metavar=None if is_switch else METAVARS.get(field.name) or METAVARS.get(kind, "VALUE"),
         show_default=False,
         rich_help_panel=group.__doc__ or "Reading files",

@@ -9,6 +9,7 @@ import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.conformal.sections import Forecast
+from conformal_nt.conformal.volatility import ImpliedReturns
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
 
@@ -49,14 +50,17 @@ class ByRegime(Stateful):
     """The market's state, by its rank among the last ten years' states; `cuts` are the ranks between regimes.
 
     The state is the forecast's `regime` value, or else the equal-weight market's volatility over about a month.
-    Without bars, resolved labels stand in for returns. Volatility has a natural zero, so it can instead be cut at
+    Without bars, the returns are recovered from labels. Volatility has a natural zero, so it can instead be cut at
     `multiples` of its long-run mean.
     """
 
-    saved = ("variance", "long_run", "sessions", "past", "has_returns")
+    saved = ("implied", "variance", "long_run", "sessions", "past", "has_returns")
 
-    def __init__(self, cuts: tuple[float, ...] = (1 / 3, 2 / 3), multiples: tuple[float, ...] = ()) -> None:
+    def __init__(
+        self, horizon: int, cuts: tuple[float, ...] = (1 / 3, 2 / 3), multiples: tuple[float, ...] = ()
+    ) -> None:
         self.cuts, self.multiples = cuts, multiples
+        self.implied = ImpliedReturns(horizon)
         self.variance = self.long_run = 0.0
         self.sessions = 0
         self.past: deque[float] = deque()
@@ -75,7 +79,7 @@ class ByRegime(Stateful):
 
     def resolve(self, actual: Floats) -> None:
         if not self.has_returns:
-            self._observe(actual)
+            self._observe(self.implied.from_labels(actual))
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)

@@ -70,7 +70,7 @@ class Tracking(Stateful):
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
-        self.regimes = ByRegime(REGIME_CUTS, REGIME_MULTIPLES)
+        self.regimes = ByRegime(horizon, REGIME_CUTS, REGIME_MULTIPLES)
         self.by_symbol = np.zeros(0)
         self.by_regime = [0.0] * (len(REGIME_CUTS) + 1)
         self.pending: deque[int] = deque()

@@ -46,7 +46,12 @@ def preset(
         "scaled": ScaledScore(horizon),
         "quantile": QuantileScore(),
     }
-    groupings: dict[str, Grouping] = {"all": Pooled(), "symbol": BySymbol(), "regime": ByRegime(), "group": ByGroup()}
+    groupings: dict[str, Grouping] = {
+        "all": Pooled(),
+        "symbol": BySymbol(),
+        "regime": ByRegime(horizon),
+        "group": ByGroup(),
+    }
     levels: dict[str, Level] = {"fixed": Fixed(), "aci": Aci(gamma), "tracking": Tracking(horizon)}
     return Calibrator(
         horizon,

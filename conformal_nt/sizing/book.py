@@ -170,7 +170,7 @@ class Book(Stateful):
         if lost > MOST_LOST_TO_ROUNDING:
             raise AccountTooSmall(
                 f"with equity of {equity:,.0f}, rounding to whole contracts leaves {lost:.0%} of the notional "
-                f"uninvested (the limit is {MOST_LOST_TO_ROUNDING:.0%}); this basket needs --cash "
+                f"uninvested (the limit is {MOST_LOST_TO_ROUNDING:.0%}); this basket needs "
                 f"{capital_needed(sum(units.values()), self.settings):,.0f}"
             )
 

@@ -37,8 +37,11 @@ class DeskStrategy(Strategy):
             BarType(one, daily.spec, daily.aggregation_source): one.symbol.value for one in config.instrument_ids
         }
         self._day_offset = int(config.day_offset_hours * 3600e9)
-        self.failure: BaseException | None = None
         self.on_idle: Callable[[], None] = lambda: None
+        self.on_reset()
+
+    def on_reset(self) -> None:
+        self.failure: BaseException | None = None
         self.routes: dict[str, dict[str, InstrumentId]] = {}  # for each sizer, where each symbol trades
         self._jobs: deque[Batches] = deque()
         self._open_orders: dict[ClientOrderId, tuple[str, Order, int]] = {}

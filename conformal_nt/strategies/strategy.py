@@ -12,7 +12,6 @@ from conformal_nt.inputs.load import Inputs, load_tables
 from conformal_nt.pipeline.desk import Desk
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.state import pack, unpack
-from conformal_nt.strategies.config import ConformalStrategyConfig
 from conformal_nt.strategies.execution import DeskStrategy
 from conformal_nt.strategies.failures import guarded, keep_interrupts
 from conformal_nt.strategies.markers import MARKER, SessionClose, SessionOpen
@@ -32,9 +31,9 @@ class ConformalStrategy(DeskStrategy):
     `raise_if_failed` after a run.
     """
 
-    def __init__(self, config: ConformalStrategyConfig) -> None:
-        super().__init__(config)
-        self._inputs = Inputs(config.settings)
+    def on_reset(self) -> None:
+        super().on_reset()
+        self._inputs = Inputs(self.options.settings)
         self._plain: PlainFeed | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
         self._awaited_responses = 0
@@ -71,6 +70,8 @@ class ConformalStrategy(DeskStrategy):
         return {STATE_KEY: pack({"desk": self.desk.get_state(), "decided_at": decided_at})}
 
     def on_load(self, state: dict[str, bytes]) -> None:
+        if self.routes:
+            raise RunError("load a saved state before the strategy starts")
         if STATE_KEY in state:
             self._saved = unpack(state[STATE_KEY])
 
