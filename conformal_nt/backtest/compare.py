@@ -48,7 +48,7 @@ def run_comparison(inputs: Inputs, progress: Progress = silent) -> Findings:
     pipeline = Pipeline(settings, inputs.tables, futures=panel.futures, every_session=settings.all_starts)
     desk = Desk(pipeline, inputs.multipliers, inputs.rate)
     try:
-        run_backtest(desk, panel.symbols, progress(panel, len(panel.days), "Backtesting"))
+        run_backtest(desk, panel, progress(panel, len(panel.days), "Backtesting"))
     except AccountTooSmall as error:
         raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
 from nautilus_trader.backtest import BacktestEngine, BacktestEngineConfig
@@ -11,7 +10,7 @@ from nautilus_trader.risk import RiskEngineConfig
 
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
-from conformal_nt.inputs.panel import Session
+from conformal_nt.inputs.panel import Panel, Session
 from conformal_nt.pipeline.desk import Desk
 from conformal_nt.venue.accounts import USD
 from conformal_nt.venue.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED, without_pandas
@@ -23,14 +22,13 @@ CLIENT = ClientId("FEED")
 _ONE_AT_A_TIME = threading.Lock()  # a second engine in the process would silently stop the first from trading
 
 
-def run_backtest(desk: Desk, symbols: list[str], sessions: Iterable[Session]) -> None:
-    """Stream `sessions` through the engine. The results are in the desk's journal."""
-    first = next(later := iter(sessions))
+def run_backtest(desk: Desk, panel: Panel, sessions: Iterable[Session]) -> None:
+    """Stream `sessions`, which are of `panel`, through the engine. The results are in the desk's journal."""
     with _ONE_AT_A_TIME:
-        _run(SessionFeed(desk, symbols, first.day), symbols, chain([first], later))
+        _run(SessionFeed(desk, panel.symbols, panel.days[0]), sessions)
 
 
-def _run(feed: SessionFeed, symbols: list[str], sessions: Iterable[Session]) -> None:
+def _run(feed: SessionFeed, sessions: Iterable[Session]) -> None:
     config = BacktestEngineConfig(
         logging=QUIET,
         run_analysis=False,
@@ -47,7 +45,7 @@ def _run(feed: SessionFeed, symbols: list[str], sessions: Iterable[Session]) -> 
                 account.venue, OmsType.NETTING, account.account_type, [balance], USD,
                 fee_model=account.fees, bar_execution=False,
             )  # fmt: skip
-            for symbol in symbols:
+            for symbol in account.ids:
                 engine.add_instrument(account.instrument(symbol))
         engine.add_strategy(feed.strategy)
         _stream(engine, feed, sessions)

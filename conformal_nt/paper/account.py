@@ -34,10 +34,6 @@ class Arrivals:
     bars: pl.DataFrame
     panel: Panel
 
-    @property
-    def symbols(self) -> list[str]:
-        return self.panel.symbols
-
 
 class Account:
     def __init__(self, store: Store) -> None:

@@ -60,7 +60,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
         new.load_desk()  # a bad sizer or model must fail now
         arrivals = new.read_arrivals()
         if arrivals and (history := list(takewhile(lambda session: session.day < start, arrivals.panel))):
-            run_backtest(new.desk, arrivals.symbols, history)
+            run_backtest(new.desk, arrivals.panel, history)
             new.commit(history[-1].day, arrivals.bars.filter(pl.col("timestamp") < settings.start))
         is_warm = new.desk.pipeline.schedule.calibrated
     update = paper_run(path)
@@ -124,7 +124,7 @@ def _take_in(account: Account) -> Update:
         from conformal_nt.paper.node import run_node
 
         desk, rows = account.desk, arrivals.panel.rows
-        symbols = sorted({*desk.market.symbols, *arrivals.symbols})
+        symbols = sorted({*desk.market.symbols, *arrivals.panel.symbols})
         run_node(
             desk, symbols, arrivals.panel, lambda session: account.commit(session.day, arrivals.bars[rows[session.day]])
         )
