@@ -12,7 +12,7 @@ import polars as pl
 import conformal_nt
 from benchmarks.timing import CLI, in_turn, process, show
 
-SHAPES = ((60, 5000), (500, 1500))
+SHAPES = ((20, 8000), (60, 5000), (500, 1500), (1500, 600))
 PEERS = ("ml4t", "nautilus")
 
 

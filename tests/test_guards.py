@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import polars as pl
 import pytest
@@ -88,3 +91,29 @@ def test_a_bad_option_is_named_with_its_rule(steady_market, options, message):
 def test_a_sizer_that_needs_bars_says_so(predictions):
     with pytest.raises(InputError, match="pass --bars"):
         conformal_nt.study(predictions, horizon=5, sizers="inverse-vol")
+
+
+def test_without_bars_labels_longer_than_the_horizon_are_refused(steady_market):
+    with pytest.raises(InputError, match="pass --horizon 42"):
+        conformal_nt.calibrate(noisy_predictions(steady_market, horizon=42))
+
+
+def test_a_run_logs_newest_first_folds_run_in_time_order_and_the_choice_is_disclosed(tmp_path, predictions):
+    fold = (pl.col("timestamp").rank("dense") // 100).cast(pl.Int64)
+    (tmp_path / "predictions/p").mkdir(parents=True)
+    predictions.select(
+        pl.col("timestamp").cast(pl.Datetime), product="symbol", y_score=PREDICTION, y_true=ACTUAL, fold_id=4 - fold
+    ).write_parquet(tmp_path / "predictions/p/predictions.parquet")
+    with closing(sqlite3.connect(tmp_path / "registry.db")) as registry:
+        registry.executescript(
+            """
+            CREATE TABLE training_runs AS SELECT 't' training_hash, 'gbm' family, 'fwd_ret_5d' label, 'c' config_name;
+            CREATE TABLE prediction_sets AS SELECT 'p' prediction_hash, 't' training_hash, 'validation' split;
+            CREATE TABLE prediction_metrics AS SELECT 'p' prediction_hash, 0.01 ic_mean;
+            CREATE TABLE fold_metrics AS SELECT 'p' prediction_hash, 0.01 ic;
+            """
+        )
+    options = {"horizon": 5, "calibrator": "mondrian", "refresh": "fold"}
+    logged = conformal_nt.study(tmp_path, label="fwd_ret_5d", **options)
+    assert logged.weights.equals(conformal_nt.study(predictions.with_columns(fold=fold), **options).weights)
+    assert "conditional" in logged.html()

@@ -46,7 +46,7 @@ def show_table(text: TextTable) -> None:
 def show_run(run: Run, out: Path) -> None:
     summary, tables = run.summary, run.tables
     if "cells" in tables:
-        show_table(cell_table(tables, TOP_ROWS))
+        show_table(cell_table(tables["cells"].head(TOP_ROWS), brief=True))
     if "performance" in tables:
         for table in (performance_table(tables, "net", brief=True), *budget_tables(summary)):
             show_table(table)

@@ -14,6 +14,7 @@ SAMPLE = 2000
 PLAINLY_OFF = 0.5
 SCALE_LIMIT = 2.5
 LONGEST_HORIZON = 260
+OVERLAP_SYMBOLS = 20
 
 
 def matched(predictions: Loaded, panel: Panel, drop: bool) -> Loaded:
@@ -53,6 +54,31 @@ def check_predictions(predictions: Loaded, panel: Panel | None, settings: Settin
                 f"{settings.horizon} sessions {outcome:.3g}, so intervals would only measure the predictions. "
                 "Give returns as fractions, or pass --prediction-kind score for ranks, z-scores or per cents"
             )
+
+
+def check_overlap(predictions: Loaded, horizon: int) -> None:
+    """Without bars: labels that span more sessions than `horizon` would be used before they were known.
+
+    Daily changes of overlapping labels echo, with a correlation of -0.5, exactly one label's length later.
+    """
+    frame = predictions.frame
+    some = frame["symbol"].unique(maintain_order=True).head(OVERLAP_SYMBOLS).implode()
+    labels = (
+        frame.filter(pl.col("symbol").is_in(some)).sort("symbol", maintain_order=True)["actual"].drop_nulls().to_numpy()
+    )
+
+    def correlation(series: Floats, lag: int) -> float:
+        centred = series - series.mean()
+        return float(centred[lag:] @ centred[:-lag] / (centred @ centred or np.inf))
+
+    if len(labels) < SAMPLE or correlation(labels, horizon) < 0.1:
+        return
+    echoes = [lag for lag in range(1, LONGEST_HORIZON + 1) if correlation(np.diff(labels), lag) < -0.3]
+    if len(echoes) == 1 and echoes[0] > horizon:
+        raise InputError(
+            f"{predictions.name}: `actual` overlaps as returns over {echoes[0]} sessions do, and a horizon of {horizon} "
+            f"would use each before it was known: pass --horizon {echoes[0]}"
+        )
 
 
 class _ReturnsAhead:

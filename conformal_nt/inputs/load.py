@@ -13,7 +13,7 @@ from conformal_nt.data.source import Loaded, Source, fingerprint
 from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_series
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.inputs.guards import check_predictions, matched
+from conformal_nt.inputs.guards import check_overlap, check_predictions, matched
 from conformal_nt.inputs.panel import Panel, traded_prices
 from conformal_nt.inputs.user_tables import Series, UserTables
 from conformal_nt.settings.config_file import as_rate
@@ -62,6 +62,8 @@ def load_tables(inputs: Inputs, *, outcomes_from_predictions: bool = False) -> N
             if isinstance(settings, PaperSettings):  # a live account's predictions may run ahead of its bars
                 loaded = replace(loaded, frame=loaded.frame.filter(pl.col("timestamp") <= date_of(panel.days[-1])))
             loaded = matched(loaded, panel, settings.drop_unmatched)
+        elif outcomes_from_predictions and "actual" in loaded.frame.columns:
+            check_overlap(loaded, settings.horizon)
         check_predictions(loaded, panel, settings)
         predictions = inputs.take("predictions", loaded)
     if settings.features is not None:

@@ -99,7 +99,8 @@ class Pipeline(Stateful):
         bounded = self.schedule.calibrated or bool(np.isfinite(intervals.width).any())
         quorate = len(closes.symbols) >= self.settings.quorum * market.live - 1e-9
         rebalance = self.schedule.advance(day, predicted, bounded, quorate)
-        self.counts["sessions_a_rebalance_waited"] += self.schedule.owed and not self.schedule.sparse
+        if self.schedule.owed and self.sizers and not self.schedule.sparse:
+            self.counts["sessions_a_rebalance_waited"] += 1
         sizes = rebalance or self.every_session
         basket, weights = self._size(day, forecast, intervals, rebalance) if sizes else (None, [])
         tradable = predicted and quorate and bounded

@@ -39,7 +39,7 @@ class Section(NamedTuple):
 def render(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> bytes:
     sections = []
     if "cells" in tables:
-        sections.append(Section("Trials", [cell_table(tables)], []))
+        sections.append(Section("Trials", [cell_table(tables["cells"])], []))
     if "performance" in tables:
         results = [performance_table(tables, "net"), performance_table(tables, "gross"), *budget_tables(summary)]
         sections += [
@@ -53,7 +53,7 @@ def render(summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> bytes:
             *interval_figures.width_figures(summary, tables),
             *interval_figures.symbol_figure(tables),
         ]
-        sections.append(Section("Intervals", [calibrator_table(summary, tables)], figures))
+        sections.append(Section("Intervals", [*calibrator_table(summary, tables).split(8)], figures))
     shown = [section for section in sections if section.figures or any(table.rows for table in section.tables)]
     page = _template().render(title=TITLES[summary["command"]], summary=summary, sections=shown)
     # Escaping keeps this mark out of users' text, and bytes spare five megabytes a decoding and an encoding.

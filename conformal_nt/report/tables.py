@@ -15,6 +15,12 @@ class TextTable(NamedTuple):
     header: list[str]
     rows: list[list[str]]
 
+    def split(self, at: int) -> tuple["TextTable", "TextTable"]:
+        """The columns before `at`, and those from it on, each with the first column."""
+        header, *rows = ([row[0], *row[at:]] for row in (self.header, *self.rows))
+        first = TextTable(self.title, self.header[:at], [row[:at] for row in self.rows])
+        return first, TextTable("In more detail", header, rows)
+
     def transposed(self) -> "TextTable":
         header, *rows = map(list, zip(self.header, *self.rows, strict=True))
         return TextTable(self.title, header, rows)
@@ -122,15 +128,19 @@ def budget_tables(summary: dict[str, Any]) -> Iterator[TextTable]:
         yield formatted("Risk budget, over all start dates", pl.DataFrame([summary["risk_budget"]]), columns)
 
 
-def cell_table(tables: dict[str, pl.DataFrame], most: int | None = None) -> TextTable:
+def cell_table(cells: pl.DataFrame, brief: bool = False) -> TextTable:
     columns = {
         "cell": ("Cell", ""),
         "sizer": ("Sizer", ""),
         "sharpe": ("Sharpe", ".2f"),
         "deflated": ("Deflated", ".0%"),
-        "ann_return": ("Return", ".1%"),
-        "max_drawdown": ("Drawdown", ".1%"),
-        "coverage": ("Coverage", ".1%"),
-        "p_value": ("p vs baseline", ".3f"),
     }
-    return formatted("Trials, best first, after costs", tables["cells"].head(most or tables["cells"].height), columns)
+    if not brief:
+        columns |= {
+            "ann_return": ("Return", ".1%"),
+            "max_drawdown": ("Drawdown", ".1%"),
+            "coverage": ("Coverage", ".1%"),
+            "difference": ("Sharpe less baseline's", "+.2f"),
+            "p_value": ("p, corrected", ".3f"),
+        }
+    return formatted("Trials, best first, after costs", cells, columns)
