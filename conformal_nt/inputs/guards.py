@@ -76,8 +76,8 @@ def check_overlap(predictions: Loaded, horizon: int) -> None:
     echoes = [lag for lag in range(1, LONGEST_HORIZON + 1) if correlation(np.diff(labels), lag) < -0.3]
     if len(echoes) == 1 and echoes[0] > horizon:
         raise InputError(
-            f"{predictions.name}: `actual` overlaps as returns over {echoes[0]} sessions do, and a horizon of {horizon} "
-            f"would use each before it was known: pass --horizon {echoes[0]}"
+            f"{predictions.name}: `actual` overlaps as returns over {echoes[0]} sessions do, and a horizon of "
+            f"{horizon} would use each before it was known: pass --horizon {echoes[0]}"
         )
 
 
