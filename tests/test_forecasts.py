@@ -89,7 +89,7 @@ def test_a_feature_that_knows_the_outcome_is_learnt_and_flagged_as_leakage(stead
     assert summary["signal"]["text"].startswith("Probable leakage")
 
 
-@pytest.mark.parametrize("model", ["gbm", RandomForestRegressor(3, max_depth=2), "sklearn.linear_model:HuberRegressor"])
+@pytest.mark.parametrize("model", ["gbm", RandomForestRegressor(3, max_depth=2), "sklearn.linear_model:BayesianRidge"])
 def test_any_regressor_runs_and_repeats_exactly(market, model):
     first, second = (conformal_nt.compare(market, model=model, sizers="equal", **QUICK) for _ in range(2))
     assert first.fills.equals(second.fills)

@@ -315,3 +315,12 @@ def test_a_futures_history_that_is_back_adjusted_again_at_each_roll_makes_no_fal
     paper = conformal_nt.paper_report(feed.account)
     assert "roll" in paper.fills["reason"]
     assert paper.equity["equity"].to_list() == pytest.approx(tested.equity["equity"].to_list(), abs=0.05)
+
+
+def test_init_warms_up_from_a_file_with_no_final_line_break_and_trades_once_it_is_quiet(tmp_path, steady_market):
+    path, account = tmp_path / "bars.csv", tmp_path / "account.db"
+    path.write_text(steady_market.write_csv().rstrip())
+    update = conformal_nt.paper_init(account, path, sizer="equal", **QUICK)
+    assert update.last_session == "2001-11-29"
+    os.utime(path, (time.time() - 61,) * 2)
+    assert conformal_nt.paper_run(account).last_session == "2001-11-30"

@@ -69,10 +69,11 @@ class Account:
         load_rate(self.inputs)
         return self.load_desk()
 
-    def read_arrivals(self) -> Arrivals | None:
+    def read_arrivals(self, *, warming_up: bool = False) -> Arrivals | None:
         """Read every file afresh, load the desk, and record what is waiting and why."""
         now, files = time.time(), self.files()
-        if path := files.unfinished(now):
+        # Warm-up stops short of the sessions that trade, so it need not wait for a file's last line.
+        if not warming_up and (path := files.unfinished(now)):
             self._set_waiting(
                 f"{path} has no final line break and changed in the last minute, so it may be half written"
             )

@@ -58,7 +58,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
         )  # fmt: skip
         new, start = Account(store), day_of(settings.start)
         new.load_desk()  # a bad sizer or model must fail now
-        arrivals = new.read_arrivals()
+        arrivals = new.read_arrivals(warming_up=True)
         if arrivals and (history := list(takewhile(lambda session: session.day < start, arrivals.panel))):
             run_backtest(new.desk, arrivals.panel, history)
             new.commit(history[-1].day, arrivals.bars.filter(pl.col("timestamp") < settings.start))
