@@ -1,5 +1,6 @@
 """How a long job says how far it is."""
 
+import sys
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -12,13 +13,11 @@ def silent[T](items: Iterable[T], total: int, label: str) -> Iterable[T]:
     return items
 
 
-def bars[T](items: Iterable[T], total: int, label: str) -> Iterable[T]:
-    """A progress bar on standard error, where that is a terminal or a notebook."""
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
+def on_terminal[T](items: Iterable[T], total: int, label: str) -> Iterable[T]:
+    """A progress bar on standard error, where that is a terminal."""
+    if not sys.stderr.isatty():
         return items
+    from rich.console import Console
     from rich.progress import track
 
-    return track(items, label, total, console=console, transient=True)
+    return track(items, label, total, console=Console(stderr=True), transient=True)

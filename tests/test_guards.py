@@ -67,6 +67,8 @@ def test_unmatched_predictions_can_be_dropped_and_are_counted(steady_market, pre
         predictions, steady_market.filter(pl.col("symbol") != "S01"), horizon=5, drop_unmatched=True
     )
     assert run.summary["repairs"]["predictions.unmatched_rows_dropped"] == 495
+    holed = conformal_nt.study(predictions, steady_market.with_row_index().filter(pl.col("index") != 900), horizon=5)
+    assert holed.summary["repairs"]["predictions_without_a_bar"] == 1
 
 
 @pytest.mark.parametrize(

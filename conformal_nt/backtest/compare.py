@@ -11,7 +11,7 @@ from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import Inputs, describe_sources, load_inputs, require_contracts
 from conformal_nt.pipeline.desk import Desk
 from conformal_nt.pipeline.pipeline import Pipeline
-from conformal_nt.progress import Progress, silent
+from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.findings import Findings
 from conformal_nt.report.run import Run, check_folder
 from conformal_nt.research.replay import add_other_calibrations
@@ -19,7 +19,7 @@ from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
 from conformal_nt.sizing.book import AccountTooSmall, capital_needed
 
 
-def compare(bars: Source, *, out: str | Path | None = None, progress: Progress = silent, **options: Any) -> Run:
+def compare(bars: Source, *, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
     """Backtest each sizer in NautilusTrader, net of costs, and test whether any is better.
 
     `options` are those of the command, as in `top_k=5, predictions=frame, sizers=["equal", MySizer()]`.
@@ -29,7 +29,7 @@ def compare(bars: Source, *, out: str | Path | None = None, progress: Progress =
     return run_comparison(load_inputs(bars, settings), progress).finish(describe_sources(bars, settings)).saved(out)
 
 
-def demo(*, out: str | Path | None = None, progress: Progress = silent, **options: Any) -> Run:
+def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
     """`compare` on the 20 stocks that skfolio ships as an example."""
     from conformal_nt.data.sample import NOTICE, sample_bars
 

@@ -10,7 +10,6 @@ from conformal_nt.analysis.second_core import second_core
 from conformal_nt.cli import data, paper
 from conformal_nt.cli.options import Bars, Out, with_options
 from conformal_nt.errors import RunError
-from conformal_nt.progress import bars as progress_bars
 from conformal_nt.settings.run import IntervalOptions, Settings, SizingOptions
 
 Predictions = Annotated[str, typer.Argument(help="A table of predictions, or a run log.", show_default=False)]
@@ -79,7 +78,7 @@ def _check(options: dict[str, Any]) -> None:
 def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
     if out is None:
         raise conformal_nt.InputError("--out DIR is needed, on the command line or in the config file")
-    run = getattr(conformal_nt, job)(*arguments, out=out, progress=progress_bars, **options)
+    run = getattr(conformal_nt, job)(*arguments, out=out, **options)
     from conformal_nt.cli.terminal import show_run
 
     show_run(run, Path(out))

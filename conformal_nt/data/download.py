@@ -26,7 +26,7 @@ def download_bars(
     try:
         import yfinance
     except ImportError:
-        raise InputError("downloading needs yfinance: pip install 'conformal-nt[download]'") from None
+        raise InputError("downloading needs yfinance: install it, or this package's `download` extra") from None
 
     frame = yfinance.download(
         wanted, start=str(first), end=str(last + timedelta(days=1)), auto_adjust=False, ignore_tz=True, progress=False

@@ -12,7 +12,7 @@ from conformal_nt.settings.run import Settings
 
 SAMPLE = 2000
 PLAINLY_OFF = 0.5
-SCALE_LIMIT = 2.5
+SCALE_LIMIT, LIKE_A_RETURN = 2.5, 0.1
 LONGEST_HORIZON = 260
 OVERLAP_SYMBOLS = 20
 
@@ -48,7 +48,8 @@ def check_predictions(predictions: Loaded, panel: Panel | None, settings: Settin
             _check_actual(predictions.name, sample, actual, ahead, settings.horizon)
     if settings.prediction_kind == "return" and labels is not None:
         forecast, outcome = _size(sample["prediction"].to_numpy()), _size(labels)
-        if outcome and forecast > SCALE_LIMIT * outcome:
+        # Small values are more likely a bold forecast than a score, so they get twice the room.
+        if outcome and forecast > SCALE_LIMIT * outcome * (2 if forecast < LIKE_A_RETURN else 1):
             raise InputError(
                 f"{predictions.name}: predictions are typically {forecast:.3g} in size and returns over "
                 f"{settings.horizon} sessions {outcome:.3g}, so intervals would only measure the predictions. "

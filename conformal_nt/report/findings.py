@@ -37,6 +37,8 @@ class Findings:
         self.grid = Grid(pipeline, journal)
         self.sessions_per_year = self.settings.sessions_per_year or per_year(self.grid.days)
         self.counts = dict(pipeline.counts)
+        if inputs.panel and inputs.tables.predictions is not None and self.settings.prediction_kind == "return":
+            self.counts["predictions_without_a_bar"] = inputs.tables.predictions.height - int(self.grid.issued.sum())
         self.notes = list(inputs.notes)
         self.tables: dict[str, pl.DataFrame] = {}
         self.sizers: SizerResults | None = None

@@ -9,7 +9,7 @@ from conformal_nt.data.source import Source
 from conformal_nt.days import date_of
 from conformal_nt.inputs.load import Inputs, describe_sources, load_inputs
 from conformal_nt.pipeline.journal import Journal
-from conformal_nt.progress import Progress, silent
+from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.findings import Findings
 from conformal_nt.report.run import Run, check_folder
 from conformal_nt.research.replay import add_other_calibrations, replay
@@ -24,7 +24,7 @@ def calibrate(
     bars: Source | None = None,
     *,
     out: str | Path | None = None,
-    progress: Progress = silent,
+    progress: Progress = on_terminal,
     **options: Any,
 ) -> Run:
     """Issue an interval for each prediction, from resolved labels only, and measure where they hold.
@@ -44,7 +44,7 @@ def study(
     bars: Source | None = None,
     *,
     out: str | Path | None = None,
-    progress: Progress = silent,
+    progress: Progress = on_terminal,
     **options: Any,
 ) -> Run:
     """Compare sizers on the predictions' own labels, with no engine: the quick first look."""

@@ -13,7 +13,7 @@ from conformal_nt.atomic import replacing
 from conformal_nt.days import day_of
 from conformal_nt.errors import InputError
 from conformal_nt.inputs.load import describe_sources
-from conformal_nt.progress import Progress, silent
+from conformal_nt.progress import Progress, on_terminal
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.settings.config_file import read_toml
 from conformal_nt.settings.reading import ReadOptions
@@ -68,7 +68,7 @@ def sweep(
     holdout: Any = None,
     scheduler: str | None = None,
     jobs: int | None = None,
-    progress: Progress = silent,
+    progress: Progress = on_terminal,
 ) -> Run:
     """Run each cell of `grid`, a TOML file or the same as a dictionary. Finished cells are kept in `out/cache`."""
     table, folder = (
