@@ -23,12 +23,17 @@ def _has_any(plugin: Any, methods: tuple[str, ...]) -> bool:
     return any(hasattr(plugin, method) for method in methods)
 
 
+def look_in(folder: str) -> None:
+    """Let `module:name` be found in `folder`."""
+    if folder not in sys.path:
+        sys.path.append(folder)
+
+
 def imported(path: str, option: str, built_in: Iterable[str]) -> Any:
     module, colon, name = path.partition(":")
     if not (module and colon):
         raise InputError(f"{option}: expected one of {', '.join(built_in)}, or module:name; the value is {path!r}")
-    if "" not in sys.path:  # a console script does not look in the current folder
-        sys.path.append("")
+    look_in("")  # a console script does not look in the current folder
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:

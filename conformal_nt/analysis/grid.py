@@ -25,7 +25,7 @@ class Grid:
         self.entries = entries = journal.entries
         self.sizers, self.horizon = sizers, pipeline.settings.horizon
         self.symbols = pl.Series("symbol", sorted(symbols), pl.String)
-        self._column = np.argsort(np.argsort(np.array(symbols, str)))
+        self._column = pipeline.market.alphabetical
         self.days: Ints = np.array([entry.day for entry in entries])
         labels = dict(journal.labels)
         self.prediction = self._stacked([entry.forecast.prediction for entry in entries])

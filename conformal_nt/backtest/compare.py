@@ -54,7 +54,7 @@ def run_comparison(inputs: Inputs, progress: Progress = silent) -> Findings:
 
     findings = Findings("compare", inputs, pipeline, desk.journal)
     findings.add_books()
-    add_other_calibrations(findings, inputs, progress, curve=bool(settings.curve))
+    add_other_calibrations(findings, progress, curve=bool(settings.curve))
     return findings
 
 

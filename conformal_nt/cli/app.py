@@ -29,31 +29,28 @@ app.add_typer(data.app, name="data")
 @with_options(Settings)
 def demo(out: Out = Path("demo-run"), *, options: dict[str, Any]) -> None:
     """Compare the sizers on 20 real stocks, with no files and no network."""
-    _run_with_bootstrap("demo", out=out, **options)
+    _run_with_bootstrap("demo", out=out, **_checked(options))
 
 
 @app.command()
 @with_options(Settings)
 def compare(bars: Bars, out: Out = None, *, options: dict[str, Any]) -> None:
     """Backtest each sizer in the engine, and test whether any is better."""
-    _run_with_bootstrap("compare", bars, out=out, **options)
+    _run_with_bootstrap("compare", bars, out=out, **_checked(options))
 
 
 @app.command()
 @with_options(IntervalOptions)
 def calibrate(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Put intervals on your predictions, and show where they hold."""
-    options.pop("predictions", None)
-    _check(options | {"predictions": predictions})
-    _run("calibrate", predictions, bars, out=out, **options)
+    _run("calibrate", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
 
 
 @app.command()
 @with_options(SizingOptions)
 def study(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Compare the sizers on your predictions' labels, with no engine."""
-    options.pop("predictions", None)
-    _run_with_bootstrap("study", predictions, bars, out=out, **options)
+    _run_with_bootstrap("study", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
 
 
 @app.command()
@@ -70,9 +67,10 @@ def sweep(
         raise RunError(f"{len(failed)} cell(s) failed; the others are in the report")
 
 
-def _check(options: dict[str, Any]) -> None:
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
     """Fail on a bad value before the numerical libraries load."""
     Settings.from_options(options)
+    return options
 
 
 def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
@@ -86,6 +84,5 @@ def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
 
 
 def _run_with_bootstrap(job: str, *arguments: Any, out: Path | None, **options: Any) -> None:
-    _check(options | ({"predictions": arguments[0]} if job == "study" else {}))
     with second_core("arch.bootstrap", "conformal_nt.analysis.bootstrap"):
         _run(job, *arguments, out=out, **options)

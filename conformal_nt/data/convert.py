@@ -8,7 +8,7 @@ from conformal_nt.atomic import replacing
 from conformal_nt.data.bars import read_bars
 from conformal_nt.data.catalog import write_catalog
 from conformal_nt.data.source import PARQUET, TEXT, WORKBOOK, Loaded, Source, files_of
-from conformal_nt.data.symbols import FORMULA
+from conformal_nt.data.symbols import as_spreadsheet_text
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
@@ -30,7 +30,7 @@ def convert_bars(source: Source, out: str | Path, options: ReadOptions = DEFAULT
                 bars.frame.write_parquet(scratch)
         elif suffix == ".csv":
             with replacing(target) as scratch:
-                bars.frame.with_columns(pl.col(pl.String).str.replace(f"^('*{FORMULA})", "'$1")).write_csv(scratch)
+                bars.frame.with_columns(as_spreadsheet_text(pl.col(pl.String))).write_csv(scratch)
         else:
             write_catalog(bars, target)
     except OSError as error:

@@ -60,3 +60,7 @@ def refuse_respellings(table: Table) -> None:
                 rare, usual = both["symbol"].value_counts().sort("count", "symbol")["symbol"]
                 rule = f"a symbol must have one spelling, and other rows have {usual!r}"
                 table.refuse(pl.col("symbol") == rare, "symbol", rule)
+
+
+def as_spreadsheet_text(cells: pl.Expr) -> pl.Expr:
+    return cells.str.replace(f"^('*{FORMULA})", "'$1")

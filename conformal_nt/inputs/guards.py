@@ -74,7 +74,8 @@ def check_overlap(predictions: Loaded, horizon: int) -> None:
 
     if len(labels) < SAMPLE or correlation(labels, horizon) < 0.1:
         return
-    echoes = [lag for lag in range(1, LONGEST_HORIZON + 1) if correlation(np.diff(labels), lag) < -0.3]
+    changes = np.diff(labels)
+    echoes = [lag for lag in range(1, LONGEST_HORIZON + 1) if correlation(changes, lag) < -0.3]
     if len(echoes) == 1 and echoes[0] > horizon:
         raise InputError(
             f"{predictions.name}: `actual` overlaps as returns over {echoes[0]} sessions do, and a horizon of "

@@ -16,9 +16,8 @@ from conformal_nt.errors import InputError
 from conformal_nt.inputs.guards import check_overlap, check_predictions, matched
 from conformal_nt.inputs.panel import Panel, traded_prices
 from conformal_nt.inputs.user_tables import Series, UserTables
-from conformal_nt.settings.config_file import as_rate
 from conformal_nt.settings.paper import PaperSettings
-from conformal_nt.settings.run import TABLES, Settings
+from conformal_nt.settings.run import Settings, as_rate
 
 SURELY_A_FRACTION, HIGHEST_RATE = 0.1, 0.5
 STALE_SERIES_DAYS = 45
@@ -85,14 +84,14 @@ def load_tables(inputs: Inputs, *, outcomes_from_predictions: bool = False) -> N
 
 def describe_sources(bars: Source | None, settings: Settings) -> dict[str, dict[str, str]]:
     """Each input's name and the hash of its content."""
-    sources: dict[str, Any] = {"bars": bars} | {role: getattr(settings, role) for role in TABLES}
+    sources: dict[str, Any] = {"bars": bars} | settings.tables
     return {
         role: {
             "source": str(source) if isinstance(source, str | Path) else "a data frame",
             "sha256": fingerprint(source, settings if role == "predictions" else None),
         }
         for role, source in sources.items()
-        if source is not None and not (role == "risk_free" and as_rate(source) is not None)
+        if source is not None
     }
 
 

@@ -24,10 +24,15 @@ class Session(NamedTuple):
     rolled: Bools
 
 
+def earning_column(bars: pl.DataFrame) -> str:
+    """The price whose changes are the returns."""
+    return next(name for name in ("backadj_close", "adj_close", "close") if name in bars.columns)
+
+
 def traded_prices(bars: pl.DataFrame, futures: bool) -> pl.DataFrame:
     """Canonical bars with the open and the close adjusted, and the file's close kept as `quoted`."""
     close = pl.col("close")
-    earning = next(name for name in ("backadj_close", "adj_close", "close") if name in bars.columns)
+    earning = earning_column(bars)
 
     opened = pl.col("open") if "open" in bars.columns else pl.lit(None, pl.Float64)
     if earning == "backadj_close":

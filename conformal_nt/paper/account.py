@@ -1,6 +1,5 @@
 """An account's desk, and how new bars move it forward."""
 
-import sys
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -19,9 +18,8 @@ from conformal_nt.pipeline.desk import Desk
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.market import DELISTED_AFTER
 from conformal_nt.pipeline.pipeline import Pipeline
-from conformal_nt.settings.config_file import as_rate
+from conformal_nt.plugins import look_in
 from conformal_nt.settings.paper import PaperSettings
-from conformal_nt.settings.run import TABLES
 
 NEVER = -(10**9)
 CHECKED_AGAINST_THE_CLOCK = 3  # the newest dates; any before them closed long ago
@@ -43,8 +41,8 @@ class Account:
         self.inputs = Inputs(self.settings)
         self.inputs.tables.has_quantiles = self.facts["has_quantiles"]
         self.inputs.repairs, self.inputs.notes = dict(self.facts.get("repairs", {})), list(self.facts.get("notes", []))
-        if self.facts["folder"] not in sys.path:  # where `module:name` was found at init; cron starts elsewhere
-            sys.path.append(self.facts["folder"])
+        look_in(self.facts["folder"])  # that of `paper init`; cron starts elsewhere
+        self._restated: set[str] = set()
         self.desk: Desk
 
     @property
@@ -52,10 +50,7 @@ class Account:
         return int(self.facts.get("last_day", NEVER))
 
     def files(self) -> Files:
-        tables = [getattr(self.settings, role) for role in TABLES]
-        return state_of(
-            self.facts["bars"], *(table for table in tables if table is not None and as_rate(table) is None)
-        )
+        return state_of(self.facts["bars"], *self.settings.tables.values())
 
     def load_desk(self) -> Desk:
         pipeline = Pipeline(self.settings, self.inputs.tables, futures=self.futures)
@@ -117,7 +112,6 @@ class Account:
 
     def _check_unchanged(self) -> None:
         """Files may grow, but not change what the account's past was built on."""
-        self._restated: set[str] = set()
         if self.inputs.tables.has_quantiles != self.facts["has_quantiles"]:
             raise InputError(
                 f"{self.settings.predictions}: q_lower and q_upper must be there, or not, as at `paper init`"

@@ -16,9 +16,7 @@ from conformal_nt.inputs.load import describe_sources, load_inputs, require_cont
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.readiness import closing_time
 from conformal_nt.paper.store import created, opened
-from conformal_nt.settings.config_file import as_rate
 from conformal_nt.settings.paper import PaperSettings
-from conformal_nt.settings.run import TABLES
 
 if TYPE_CHECKING:
     from conformal_nt.report.run import Run
@@ -160,10 +158,7 @@ def _exclusive(path: Path) -> Iterator[None]:
 def _stored_paths(settings: PaperSettings) -> dict[str, str]:
     if not all(isinstance(plugin, str) for plugin in settings.plugins):
         raise InputError("a paper account cannot store an object: name each sizer, model or calibrator as module:name")
-    tables = {role: getattr(settings, role) for role in TABLES}
-    return {
-        role: _absolute(role, table) for role, table in tables.items() if table is not None and as_rate(table) is None
-    }
+    return {role: _absolute(role, table) for role, table in settings.tables.items()}
 
 
 def _absolute(role: str, source: Any) -> str:

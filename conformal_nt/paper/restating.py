@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from conformal_nt.inputs.panel import traded_prices
+from conformal_nt.inputs.panel import earning_column, traded_prices
 from conformal_nt.paper.store import BAR_SCHEMA
 
 OVERLAP = 5
@@ -14,7 +14,7 @@ def as_seen(bars: pl.DataFrame, recent: pl.DataFrame, futures: bool) -> pl.DataF
     The adjustment is a factor, or an offset for futures. It is the median that a symbol's last five stored bars ask
     for: a dividend or a split moves them all, and a corrected bar is outvoted.
     """
-    earning = next(name for name in ("backadj_close", "adj_close", "close") if name in bars.columns)
+    earning = earning_column(bars)
     if recent.height:
         bars = bars.filter(pl.col("timestamp") >= recent["timestamp"][0])
     absent = {name: pl.lit(None, kind) for name, kind in BAR_SCHEMA.items() if name not in bars.columns}

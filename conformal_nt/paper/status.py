@@ -10,6 +10,7 @@ import polars as pl
 from conformal_nt.analysis.coverage import Coverage
 from conformal_nt.analysis.grid import Grid
 from conformal_nt.atomic import replacing
+from conformal_nt.data.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
@@ -44,9 +45,8 @@ class Status:
         path, header = Path(path), ",".join(self.orders.columns).encode()
         if path.exists() and not path.read_bytes().startswith(header):
             raise InputError(f"{path} exists and is not an export of orders; choose another name")
-        as_text = pl.col("symbol").str.replace(r"^([=+\-@\t\r])", "'$1")  # or a spreadsheet would run it
         with replacing(path) as scratch:
-            self.orders.with_columns(as_text).write_csv(scratch)
+            self.orders.with_columns(as_spreadsheet_text(pl.col("symbol"))).write_csv(scratch)
 
 
 def paper_status(account: str | Path) -> Status:

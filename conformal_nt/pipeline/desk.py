@@ -74,6 +74,14 @@ class Desk(Stateful):
         value = abs(quantity) * book.unit_value(symbol, price, quoted)
         self.journal.fills.append(Fill(self._today, sizer, symbol, quantity, price, fee, quoted, value, reason))
 
+    def needs_prices(self) -> set[str]:
+        """The symbols whose price matters to an order that is waiting: its own, and its book's holdings."""
+        symbols: set[str] = set()
+        for book in self.all_books:
+            if book.weights or book.wanted:
+                symbols.update(book.weights, book.wanted, book.ledger.positions)
+        return symbols
+
     def last_quote(self, symbol: str) -> Quote:
         slot = self.market.slot[symbol]
         return Quote(float(self.market.marks[slot]), float(self.market.quoted[slot]))

@@ -6,7 +6,6 @@ from conformal_nt.analysis.coverage import Coverage
 from conformal_nt.analysis.grid import Grid
 from conformal_nt.conformal import PRESETS
 from conformal_nt.errors import InputError
-from conformal_nt.inputs.load import Inputs
 from conformal_nt.inputs.panel import Panel, Rows
 from conformal_nt.inputs.user_tables import UserTables
 from conformal_nt.pipeline.journal import Journal
@@ -42,8 +41,9 @@ def replay(
     return pipeline, journal
 
 
-def add_other_calibrations(findings: Findings, inputs: Inputs, progress: Progress, curve: bool) -> None:
+def add_other_calibrations(findings: Findings, progress: Progress, curve: bool) -> None:
     """Calibrate the run's own forecasts again: with each of `--versus`, and at nine levels for the curve."""
+    inputs = findings.inputs
     settings, given = inputs.settings, inputs.tables
     main = plugin_name(settings.calibrator)
     runs = {main: (settings, findings.pipeline, findings.journal)}

@@ -35,7 +35,7 @@ def calibrate(
     check_folder(out, "calibrate")
     inputs = load_inputs(bars, settings, outcomes_from_predictions=True)
     findings = Findings("calibrate", inputs, *replay(settings, inputs.panel, inputs.tables, progress))
-    add_other_calibrations(findings, inputs, progress, curve=settings.curve is not False)
+    add_other_calibrations(findings, progress, curve=settings.curve is not False)
     return findings.finish(describe_sources(bars, settings)).saved(out)
 
 
@@ -72,7 +72,7 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Findings:
             "prediction dates. Pass --bars to use labels sooner, or --sessions-per-year if --horizon counts these."
         )
     findings.add_study(sparse)
-    add_other_calibrations(findings, inputs, progress, curve=bool(settings.curve))
+    add_other_calibrations(findings, progress, curve=bool(settings.curve))
     return findings
 
 

@@ -14,6 +14,10 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def option_name(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
 @cache
 def option_types(group: type) -> dict[str, Any]:
     return get_type_hints(group, include_extras=True)

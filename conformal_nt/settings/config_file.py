@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from conformal_nt.errors import InputError
-from conformal_nt.settings.run import TABLES
+from conformal_nt.settings.base import option_name
+from conformal_nt.settings.run import TABLES, as_rate
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -21,23 +22,12 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def options_from(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A TOML table as keywords, with its file names read from the TOML file's own folder."""
-    options = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    options = {option_name(key): value for key, value in table.items()}
     if len(options) < len(table):
         raise InputError(f"an option is set twice, in two spellings, among: {', '.join(table)}")
     return {
         key: _anchored(value, folder) if key in (*TABLES, "bars", "out") else value for key, value in options.items()
     }
-
-
-def as_rate(value: Any) -> float | None:
-    """`value` as a number if it is one, such as 0.04 or "4%"; None if it is a file or a frame."""
-    if not isinstance(value, str | int | float):
-        return None
-    text = str(value).strip()
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return None
 
 
 def _anchored(value: Any, folder: Path) -> Any:

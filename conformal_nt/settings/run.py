@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from conformal_nt.errors import InputError
 from conformal_nt.plugins import plugin_name
-from conformal_nt.settings.base import flag
+from conformal_nt.settings.base import flag, option_name
 from conformal_nt.settings.reading import ReadOptions
 
 type Table = Any  # a path, or a polars or pandas frame
@@ -125,7 +125,7 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """Build from keywords or TOML keys, and name any that is unknown."""
-        given = {key.strip().lower().replace("-", "_"): value for key, value in options.items()}
+        given = {option_name(key): value for key, value in options.items()}
         cls.check_names(given)
         return cls(**given)
 
@@ -162,12 +162,29 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         values = [getattr(self, option) for option in PLUGINS]
         return [one for value in values for one in (value if isinstance(value, tuple) else [value])]
 
+    @property
+    def tables(self) -> dict[str, Table]:
+        """The files and frames that are given, by option. A constant risk-free rate is neither."""
+        given = {role: getattr(self, role) for role in TABLES}
+        return {role: table for role, table in given.items() if table is not None and as_rate(table) is None}
+
     def replace(self, **changes: Any) -> Self:
         return type(self)(**msgspec.structs.asdict(self) | changes)
 
     def to_json(self) -> dict[str, Any]:
         """The options as JSON values; frames and objects appear by name."""
         return {name: _plain(value) for name, value in msgspec.structs.asdict(self).items()}
+
+
+def as_rate(value: Any) -> float | None:
+    """`value` as a number if it is one, such as 0.04 or "4%"; None if it is a file or a frame."""
+    if not isinstance(value, str | int | float):
+        return None
+    text = str(value).strip()
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return None
 
 
 def _names_in_lower_case(value: Any) -> Any:

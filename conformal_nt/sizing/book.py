@@ -141,9 +141,8 @@ class Book(Stateful):
             return
         if not self.futures:
             buys = self._affordable(buys, quotes, credit)
-        if (
-            self.foreign_venue and not self.futures
-        ):  # the largest order goes last, sized from what the others really cost there
+        if self.foreign_venue and not self.futures:
+            # The largest order goes last, sized from what the others really cost there.
             last = max(buys, key=lambda symbol: buys[symbol] * quotes[symbol].price)
             yield _orders({symbol: quantity for symbol, quantity in buys.items() if symbol != last}, quotes)
             buys = self._affordable({last: buys[last]}, quotes, credit)

@@ -114,12 +114,11 @@ class PlainFeed:
             self.strategy.run_job(self._closing_job(bars, stale))
 
     def _closing_job(self, bars: dict[str, Bar], stale: bool) -> Batches:
-        closes, books = self.strategy.closes_of(list(bars.values())), self.desk.all_books
+        closes = self.strategy.closes_of(list(bars.values()))
         self._volumes |= {symbol: bar.volume.as_double() for symbol, bar in bars.items()}
-        involved = {symbol for book in books if book.waiting for symbol in (*book.waiting, *book.ledger.positions)}
         self._closing = {
             symbol: self._quote(bars[symbol])
-            for symbol in involved - self._opened
+            for symbol in self.desk.needs_prices() - self._opened
             if not stale and symbol in bars and self._volumes[symbol] >= LEAST_BAR_VOLUME
         }
         is_history = self.history_ends is not None and closes.day <= self.history_ends

@@ -1,12 +1,12 @@
 """Tasks on local processes or on a Dask cluster. One that fails gives its message, and the others go on."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from conformal_nt.errors import InputError
+from conformal_nt.plugins import look_in
 
 type Task = tuple[Callable[..., Any], tuple[Any, ...]]
 type Runner = Callable[[dict[str, Task]], Iterator[tuple[str, Any]]]
@@ -49,8 +49,7 @@ class _Attempt:
         self.name, self.task, self.folder = name, task, os.getcwd()  # noqa: PTH109
 
     def __call__(self) -> tuple[str, Any]:
-        if self.folder not in sys.path:  # where the user's `module:name` is
-            sys.path.append(self.folder)
+        look_in(self.folder)
         function, arguments = self.task
         try:
             return self.name, function(*arguments)

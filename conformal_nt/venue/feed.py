@@ -81,12 +81,7 @@ class SessionFeed:
         ]
 
     def _involved(self, session: Session) -> set[str]:
-        """The symbols whose price matters to an order that is waiting."""
-        involved: set[str] = set()
-        for book in self.desk.all_books:
-            if (book.weights or book.wanted) and not self.desk.market.is_stray(len(session.symbols)):
-                involved.update(book.weights, book.wanted, book.ledger.positions)
-        return involved
+        return set() if self.desk.market.is_stray(len(session.symbols)) else self.desk.needs_prices()
 
     def _quotes(self, session: Session, symbols: set[str], at_open: bool) -> dict[str, Quote]:
         """A symbol trades at its open, or at its close if it has no open, and not at all on a volume of zero."""
