@@ -1,6 +1,8 @@
 """Small markets whose right answers can be worked out on paper."""
 
 import datetime
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -70,3 +72,18 @@ def as_futures(bars):
 def only(run, name, sizer):
     frame = run.tables[name]
     return frame.filter(sizer=sizer) if "sizer" in frame.columns else frame
+
+
+def write_registry(folder, labels):
+    """A run log's registry, with one validation set for each hash in `labels`."""
+    with closing(sqlite3.connect(folder / "registry.db")) as registry, registry:
+        registry.execute("CREATE TABLE training_runs (training_hash, family, label, config_name)")
+        registry.executemany("INSERT INTO training_runs VALUES (?, 'gbm', ?, 'c')", labels.items())
+        for name, columns in (
+            ("prediction_sets", "training_hash, 'validation' split"),
+            ("prediction_metrics", "0.01 ic_mean"),
+            ("fold_metrics", "0.01 ic"),
+        ):
+            registry.execute(
+                f"CREATE TABLE {name} AS SELECT training_hash prediction_hash, {columns} FROM training_runs"
+            )

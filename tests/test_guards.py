@@ -1,13 +1,10 @@
-import sqlite3
-from contextlib import closing
-
 import numpy as np
 import polars as pl
 import pytest
 
 import conformal_nt
 from conformal_nt import InputError
-from tests.markets import noisy_predictions
+from tests.markets import noisy_predictions, write_registry
 
 PREDICTION, ACTUAL = pl.col("prediction"), pl.col("actual")
 SCORES = {
@@ -106,15 +103,7 @@ def test_a_run_logs_newest_first_folds_run_in_time_order_and_the_choice_is_discl
     predictions.select(
         pl.col("timestamp").cast(pl.Datetime), product="symbol", y_score=PREDICTION, y_true=ACTUAL, fold_id=4 - fold
     ).write_parquet(tmp_path / "predictions/p/predictions.parquet")
-    with closing(sqlite3.connect(tmp_path / "registry.db")) as registry:
-        registry.executescript(
-            """
-            CREATE TABLE training_runs AS SELECT 't' training_hash, 'gbm' family, 'fwd_ret_5d' label, 'c' config_name;
-            CREATE TABLE prediction_sets AS SELECT 'p' prediction_hash, 't' training_hash, 'validation' split;
-            CREATE TABLE prediction_metrics AS SELECT 'p' prediction_hash, 0.01 ic_mean;
-            CREATE TABLE fold_metrics AS SELECT 'p' prediction_hash, 0.01 ic;
-            """
-        )
+    write_registry(tmp_path, {"p": "fwd_ret_5d"})
     options = {"horizon": 5, "calibrator": "mondrian", "refresh": "fold"}
     logged = conformal_nt.study(tmp_path, label="fwd_ret_5d", **options)
     assert logged.weights.equals(conformal_nt.study(predictions.with_columns(fold=fold), **options).weights)

@@ -196,7 +196,8 @@ def test_a_half_written_parquet_file_is_an_error_and_changes_nothing(feed):
 
 
 @pytest.mark.parametrize(
-    ("options", "hour"), [({}, 22), ({"close_time": "17:30 Europe/Berlin"}, 16), ({"calendar": "XNYS"}, 21)]
+    ("options", "hour"),
+    [({}, 22), ({"close_time": "17:30 Europe/Berlin"}, 16), ({"calendar": "XNYS"}, 21), ({"calendar": "xnys"}, 21)],
 )
 def test_a_bar_written_before_the_close_waits(tmp_path, steady_market, options, hour):
     feed = Feed(tmp_path, steady_market, **options)

@@ -7,7 +7,7 @@ import conformal_nt
 from conformal_nt.analysis.hac import variance_of_sum
 from conformal_nt.analysis.performance import Periods, sharpe
 from conformal_nt.analysis.significance import start_comparisons, verdict
-from tests.markets import QUICK, noisy_predictions, only
+from tests.markets import QUICK, as_futures, noisy_predictions, only
 
 SIZERS = ["equal", "inverse-width", "score", "inverse-vol"]
 
@@ -131,3 +131,10 @@ def test_gross_returns_are_about_those_of_a_free_run(market, comparison):
     paid = comparison.summary["sizers"]["equal"]
     assert paid["gross"]["ann_return"] == pytest.approx(free["ann_return"], abs=0.001)
     assert paid["ann_return"] < free["ann_return"] - 0.002
+
+
+def test_a_futures_study_earns_interest_on_all_its_cash_with_or_without_contracts(steady_market):
+    bars, contracts = as_futures(steady_market)
+    predictions, options = noisy_predictions(steady_market).drop("actual"), {"horizon": 5, "risk_free": 0.05}
+    named = conformal_nt.study(predictions, bars, contracts=contracts, **options)
+    assert conformal_nt.study(predictions, bars, **options).returns.equals(named.returns)

@@ -3,7 +3,7 @@ import pytest
 
 import conformal_nt
 from conformal_nt import InputError
-from tests.markets import QUICK, noisy_predictions
+from tests.markets import QUICK, noisy_predictions, write_registry
 
 GRID = """
 predictions = "predictions.parquet"
@@ -109,3 +109,19 @@ def test_a_dask_cluster_gives_the_same_results(tmp_path, market, comparison):
 def test_a_bad_grid_is_refused_with_the_cause(tmp_path, table, message):
     with pytest.raises(InputError, match=message):
         conformal_nt.sweep(table, out=tmp_path)
+
+
+def test_each_label_of_a_run_log_is_cached_under_its_own_predictions(tmp_path, steady_market):
+    def write(name, seed):
+        (tmp_path / "log/predictions" / name).mkdir(parents=True, exist_ok=True)
+        noisy_predictions(steady_market, seed=seed).write_parquet(
+            tmp_path / "log/predictions" / name / "predictions.parquet"
+        )
+
+    write("a", 0)
+    write("b", 1)
+    write_registry(tmp_path / "log", {"a": "a", "b": "b"})
+    table = {"predictions": tmp_path / "log", "horizon": 5, "grid": {"label": ["a", "b"]}}
+    conformal_nt.sweep(table, out=tmp_path / "out", jobs=1)
+    write("b", 2)
+    assert conformal_nt.sweep(table, out=tmp_path / "out", jobs=1).summary["cells_from_cache"] == 1

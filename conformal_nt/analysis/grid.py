@@ -24,6 +24,7 @@ class Grid:
         symbols, sizers = pipeline.market.symbols, list(pipeline.sizers)
         self.entries = entries = journal.entries
         self.sizers, self.horizon = sizers, pipeline.settings.horizon
+        self.futures = pipeline.market.futures
         self.symbols = pl.Series("symbol", sorted(symbols), pl.String)
         self._column = pipeline.market.alphabetical
         self.days: Ints = np.array([entry.day for entry in entries])

@@ -24,7 +24,6 @@ class LabelledReturns:
         self.exposure = self._by_session(grid.held_weights)
         self.earned = self._by_session(grid.held_weights * np.nan_to_num(labels))
         self.risk_free = np.array([rate(day) for day in grid.days.tolist()]) / self.per_year
-        self.futures = settings.contracts is not None
         self.universe = row_means(np.where(grid.issued, grid.actual, np.nan))
 
     def periods(self, rows: Ints, periods_per_year: float | None = None) -> Periods:
@@ -80,7 +79,7 @@ class LabelledReturns:
         }
 
     def _gross(self, rows: Ints) -> Floats:
-        idle = 1.0 if self.futures else 1 - self.exposure[rows]
+        idle = 1.0 if self.grid.futures else 1 - self.exposure[rows]
         gross: Floats = self.earned[rows] + idle * self.risk_free[rows, None]
         return gross
 

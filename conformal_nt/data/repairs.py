@@ -36,17 +36,25 @@ def with_sound_volume(frame: pl.DataFrame, log: Loaded) -> pl.DataFrame:
     return frame
 
 
+def calendar_name(name: str) -> str:
+    """As exchange_calendars spells it."""
+    import exchange_calendars
+
+    names = {known.lower(): known for known in exchange_calendars.get_calendar_names()}
+    if name.lower() not in names:
+        raise InputError(f"--calendar: expected an exchange_calendars name such as XNYS or CMES; the value is {name!r}")
+    return str(names[name.lower()])
+
+
 def on_calendar(frame: pl.DataFrame, name: str, log: Loaded) -> pl.DataFrame:
     """Only the bars of the exchange's sessions."""
     import exchange_calendars
     from exchange_calendars.errors import CalendarError
 
     first, last = frame["timestamp"][0], frame["timestamp"][-1]
-    names = {known.lower(): known for known in exchange_calendars.get_calendar_names()}
-    if name.lower() not in names:
-        raise InputError(f"--calendar: expected an exchange_calendars name such as XNYS or CMES; the value is {name!r}")
+    name = calendar_name(name)
     try:
-        calendar = exchange_calendars.get_calendar(names[name.lower()], first, max(last, first + timedelta(days=7)))
+        calendar = exchange_calendars.get_calendar(name, first, max(last, first + timedelta(days=7)))
     except (CalendarError, ValueError) as error:
         raise InputError(f"{log.name}: --calendar {name} does not cover {first} to {last}: {error}") from None
     sessions = [session for session in calendar.sessions.date if session <= last]

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
+from conformal_nt.data.repairs import calendar_name
 from conformal_nt.data.source import files_of
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
@@ -57,9 +58,11 @@ def closing_time(settings: PaperSettings, trades_weekends: bool) -> Callable[[in
     if settings.calendar and not settings.close_time:
         import exchange_calendars
 
+        exchange = calendar_name(settings.calendar)
+
         def at_the_bell(day: int) -> float:
             date, week = date_of(day), datetime.timedelta(days=14)
-            calendar = exchange_calendars.get_calendar(settings.calendar, start=date - week, end=date + week)
+            calendar = exchange_calendars.get_calendar(exchange, start=date - week, end=date + week)
             return float((calendar.session_close(str(date)) + AFTER_THE_BELL).timestamp())
 
         return at_the_bell

@@ -70,7 +70,7 @@ class Findings:
             ranking = beside.submit(rank_ic, tables["intervals"], settings.horizon)
             tables |= coverage_tables({plugin_name(settings.calibrator): grid} | self.rivals, settings.coverage)
             tables["curve"] = pl.DataFrame(self.curve, CURVE, orient="row")
-            notes = [*self.notes, *notes_on(grid, settings, self.pipeline.market.futures)]
+            notes = [*self.notes, *notes_on(grid, settings)]
             summary: dict[str, Any] = {"verdict": coverage_verdict(tables, settings.coverage)}
             if self.sizers:
                 summary, more = self.sizers.complete()

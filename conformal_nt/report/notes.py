@@ -11,9 +11,9 @@ from conformal_nt.settings.run import Settings
 SUSPECT_FALL, SUSPECT_RISE = -0.45, 0.9
 
 
-def notes_on(grid: Grid, settings: Settings, futures: bool) -> Iterator[str]:
+def notes_on(grid: Grid, settings: Settings) -> Iterator[str]:
     rows, columns = ((grid.returns < SUSPECT_FALL) | (grid.returns > SUSPECT_RISE)).nonzero()
-    if len(rows) and not futures:
+    if len(rows) and not grid.futures:
         yield (
             f"{len(rows)} daily move(s) about halve or double a price, the first of them "
             f"{grid.symbols[int(columns[0])]} on {date_of(grid.days[rows[0]])}. They are taken as real; if they are "

@@ -123,7 +123,8 @@ class _Sweep:
         for cell in cells:
             try:
                 settings = Settings.from_options(cell.options | {"all_starts": False, "versus": (), "curve": False})
-                tables = (cell.bars, *(getattr(settings, role) for role in TABLES))
+                # The label and the family choose which of a run log's files is read.
+                tables = (cell.bars, settings.label, settings.family, *(getattr(settings, role) for role in TABLES))
                 identity = tuple(str(table) if isinstance(table, str | Path | None) else id(table) for table in tables)
                 if identity not in hashed:
                     described = describe_sources(cell.bars, settings)
