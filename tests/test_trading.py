@@ -275,3 +275,9 @@ def test_odd_symbols_and_dates_before_1970_trade_like_any_others(market, compari
 def test_a_price_that_the_engine_cannot_hold_is_refused():
     with pytest.raises(InputError, match=r"A on 2020-01-07\): an adjusted close must lie between"):
         trade(table(close={"A": [1, 1e15]}), {"A": [1]})
+
+
+def test_a_quantity_that_the_engines_float_falls_short_of_is_still_whole():
+    run = trade(table(close={"A": [10, 10, 10]}), {"A": [1]}, cash=590_335)
+    assert fills(run) == [(day(1), "A", 59_033, 10)]
+    assert run.equity["cash"][-1] == 5

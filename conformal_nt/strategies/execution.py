@@ -93,7 +93,7 @@ class DeskStrategy(Strategy):
         if (found := self._open_orders.pop(event.client_order_id, None)) is None:
             return
         sizer, order, left = found
-        quantity = int(event.last_qty) if left > 0 else -int(event.last_qty)
+        quantity = int(event.last_qty.as_decimal()) * (1 if left > 0 else -1)
         if order.reason != RESTORE_TAG:
             price, commission = event.last_px.as_double(), event.commission
             self.check_fill(order.symbol, price)

@@ -88,7 +88,7 @@ class VenueAccount:
         """The engine keeps its own books. They must match ours, but for its rounding of each fill to the cent."""
         ledger = self.book.ledger
         positions = cache.positions_open(self.venue)
-        held = {unquote(position.instrument_id.symbol.value): int(position.signed_qty) for position in positions}
+        held = {unquote(position.instrument_id.symbol.value): round(position.signed_qty) for position in positions}
         cash = cache.account_for_venue(self.venue).balance_total(USD).as_double() - self.headroom + ledger.interest
         if self.book.futures:
             cash -= sum(one.signed_qty * one.multiplier.as_double() * one.avg_px_open for one in positions)
