@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 from conformal_nt.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from conformal_nt.backtest.compare import compare as compare
-    from conformal_nt.backtest.compare import demo as demo
     from conformal_nt.data.bars import read_bars as read_bars
     from conformal_nt.data.check import check_bars as check_bars
     from conformal_nt.data.convert import convert_bars as convert_bars
@@ -22,12 +20,14 @@ if TYPE_CHECKING:
     from conformal_nt.paper.status import paper_status as paper_status
     from conformal_nt.report.run import Run as Run
     from conformal_nt.report.run import read_run as read_run
+    from conformal_nt.research.compare import compare as compare
+    from conformal_nt.research.compare import demo as demo
     from conformal_nt.research.study import calibrate as calibrate
     from conformal_nt.research.study import study as study
-    from conformal_nt.sweeps.sweep import sweep as sweep
+    from conformal_nt.research.sweeps.sweep import sweep as sweep
 
 _MODULES = {
-    "backtest.compare": ("compare", "demo"),
+    "research.compare": ("compare", "demo"),
     "data.bars": ("read_bars",),
     "data.check": ("check_bars",),
     "data.convert": ("convert_bars",),
@@ -37,7 +37,7 @@ _MODULES = {
     "paper.status": ("paper_status",),
     "report.run": ("Run", "read_run"),
     "research.study": ("calibrate", "study"),
-    "sweeps.sweep": ("sweep",),
+    "research.sweeps.sweep": ("sweep",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = ["InputError", "RunError"]

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from conformal_nt.analysis.grid import Grid
 from conformal_nt.arrays import Floats
 from conformal_nt.conformal import Calibrator, Forecast
+from conformal_nt.data.inputs import load_inputs
 from conformal_nt.data.simulated import simulate_bars
-from conformal_nt.inputs.load import load_inputs
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.market import Closes
 from conformal_nt.pipeline.pipeline import Pipeline

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import conformal_nt
-from tests.markets import QUICK
+from tests.support.markets import QUICK
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

@@ -13,7 +13,7 @@ import conformal_nt
 from conformal_nt.cli import main
 from conformal_nt.settings.base import flag
 from conformal_nt.settings.paper import PaperSettings
-from tests.markets import as_futures, noisy_predictions
+from tests.support.markets import as_futures, noisy_predictions
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

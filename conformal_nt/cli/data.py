@@ -11,7 +11,7 @@ from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.settings.run import Settings
 
 if TYPE_CHECKING:
-    from conformal_nt.data.source import Loaded
+    from conformal_nt.data.parsing.source import Loaded
 
 Target = Annotated[Path, typer.Option(help="A .parquet file, a .csv file, or a folder for a catalog.")]
 Day = Annotated[str | None, typer.Option(metavar="DATE")]

@@ -4,8 +4,8 @@ import math
 
 import polars as pl
 
-from conformal_nt.data.source import Loaded
-from conformal_nt.data.table import Table
+from conformal_nt.data.parsing.source import Loaded
+from conformal_nt.data.parsing.table import Table
 
 # `applied_split` is yfinance's Stock Splits, which sits beside prices that already allow for splits and dividends.
 ACTIONS = ("split", "applied_split", "dividend")
@@ -45,7 +45,7 @@ def with_adjusted_closes(table: Table, log: Loaded, *, signed: bool) -> Table:
     empty = [name for name in ("adj_close", "backadj_close") if name in table.names and not table.frame[name].count()]
     table = table.holding(table.frame.drop(empty))
     if any(name in table.names for name in ACTIONS):
-        table = table.holding(_from_actions(table.frame, log))
+        table = table.holding(_from_actions(table.frame, log).drop(ACTIONS, strict=False))
     close = pl.col("close")
     if "adj_close" in table.names:
         if not signed:

@@ -5,15 +5,15 @@ from dataclasses import replace
 import polars as pl
 
 from conformal_nt.data.adjustment import ACTIONS, split_ratios, with_actions_on_bars, with_adjusted_closes
-from conformal_nt.data.columns import match_columns
-from conformal_nt.data.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
+from conformal_nt.data.parsing.columns import match_columns
+from conformal_nt.data.parsing.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
+from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.table import Table
+from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.data.repairs import on_calendar, with_sound_prices, with_sound_volume
-from conformal_nt.data.source import Loaded, Source, name_of
-from conformal_nt.data.table import Table
-from conformal_nt.data.wide import stacked
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
-BAR_VALUES = ("open", "high", "low", "close", "adj_close", "volume", "backadj_close", "contract")
+BAR_VALUES = ("open", "high", "low", "close", "adj_close", "volume", "backadj_close", "contract", "delisting_return")
 _FIELDS = (*BAR_VALUES, *ACTIONS)
 _WIDE = "\0wide"  # marks rows cut from a wide table, where an empty cell is no fault
 _DAILY = {
@@ -50,7 +50,8 @@ def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures
         advice = "If these are futures, give their multipliers with --contracts."
         table.refuse(pl.col("close") <= 0, "close", "the close of a stock must be positive", advice)
     table = with_adjusted_closes(table, log, signed=signed)
-    frame = table.frame.select("timestamp", "symbol", *(name for name in BAR_VALUES if name in table.names))
+    kept = (name for name in (*BAR_VALUES, "split", "dividend") if name in table.names)
+    frame = table.frame.select("timestamp", "symbol", *kept)
     if options.calendar:
         frame = on_calendar(frame, options.calendar, log)
     frame = with_sound_volume(with_sound_prices(frame, log, signed=signed), log)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
-from conformal_nt.data.source import Source
+from conformal_nt.data.parsing.source import Source
 from conformal_nt.pipeline.market import DELISTED_AFTER, STRAY_SHARE
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 

@@ -6,9 +6,9 @@ import polars as pl
 
 from conformal_nt.atomic import replacing
 from conformal_nt.data.bars import read_bars
-from conformal_nt.data.catalog import write_catalog
-from conformal_nt.data.source import PARQUET, TEXT, WORKBOOK, Loaded, Source, files_of
-from conformal_nt.data.symbols import as_spreadsheet_text
+from conformal_nt.data.parsing.catalog import write_catalog
+from conformal_nt.data.parsing.source import PARQUET, TEXT, WORKBOOK, Loaded, Source, files_of
+from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from conformal_nt.data.convert import convert_bars
-from conformal_nt.data.source import Loaded
+from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.errors import InputError
 
 

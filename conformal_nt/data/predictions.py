@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from conformal_nt.data.columns import match_columns, missing_column
-from conformal_nt.data.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
-from conformal_nt.data.runlog import best_predictions, registry_of
-from conformal_nt.data.source import Loaded, Source, name_of
-from conformal_nt.data.table import Table
+from conformal_nt.data.parsing.columns import match_columns, missing_column
+from conformal_nt.data.parsing.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
+from conformal_nt.data.parsing.runlog import best_predictions, registry_of
+from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.table import Table
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 

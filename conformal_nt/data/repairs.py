@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from conformal_nt.data.source import Loaded
+from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.errors import InputError
 
 

@@ -1,11 +1,12 @@
-"""The side tables of a run: features, a market series, contracts and groups."""
+"""The side tables of a run: features, a market series, contracts, instruments and groups."""
 
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
-from conformal_nt.data.columns import is_index, match_columns, missing_column
-from conformal_nt.data.keyed import (
+from conformal_nt.data.parsing.columns import is_index, match_columns, missing_column
+from conformal_nt.data.parsing.keyed import (
     date_column,
     one_row_each,
     read_rows,
@@ -14,13 +15,16 @@ from conformal_nt.data.keyed import (
     with_symbol,
     without_missing,
 )
-from conformal_nt.data.numerals import holds_numbers, with_numbers
-from conformal_nt.data.opening import open_tables
-from conformal_nt.data.source import Loaded, Source, name_of
-from conformal_nt.data.symbols import with_labels
-from conformal_nt.data.table import LINE, Table
+from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
+from conformal_nt.data.parsing.opening import open_tables
+from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.symbols import with_labels
+from conformal_nt.data.parsing.table import LINE, Table
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
+
+TERMS = ("size_step", "min_notional", "shortable", "borrow_bps")
+YES, NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
 
 
 def read_features(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
@@ -72,6 +76,29 @@ def read_contracts(source: Source, options: ReadOptions = DEFAULT_READING) -> di
             rule = f"all contracts must be in one currency, and the first is in {first}"
             table.refuse(currencies != first, "currency", rule, "Convert their prices, or leave them out.")
     return dict(_consistent(table, "multiplier").rows())
+
+
+def read_instruments(source: Source, options: ReadOptions = DEFAULT_READING) -> dict[str, dict[str, Any]]:
+    """Read each symbol's terms: those of `size_step`, `min_notional`, `shortable` and `borrow_bps` that it fills in."""
+    table = _by_symbol(source, options, "symbol", *TERMS)
+    terms = [name for name in TERMS if name in table.names]
+    if not terms:
+        raise InputError(f"{table.name}: an instruments table needs a column among {', '.join(TERMS)}")
+    numbers = [name for name in terms if name != "shortable"]
+    table = with_numbers(table, numbers, options)
+    for name in numbers:
+        table.refuse(pl.col(name) < 0, name, f"{name} cannot be negative")
+    if "size_step" in terms:
+        table.refuse(pl.col("size_step") == 0, "size_step", "a size step must be positive")
+    if "shortable" in terms:
+        word = pl.col("shortable").cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
+        table.refuse(~word.is_in(YES + NO), "shortable", "shortable is true or false, yes or no, or 1 or 0")
+        table = table.holding(table.frame.with_columns(word.is_in(YES)))
+    given: dict[str, dict[str, Any]] = {}
+    for name in terms:
+        for symbol, value in _consistent(table.holding(table.frame.drop_nulls(name)), name).rows():
+            given.setdefault(symbol, {})[name] = value
+    return given
 
 
 def read_groups(source: Source, options: ReadOptions = DEFAULT_READING) -> dict[str, str]:

@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
+from conformal_nt.data.inputs import Inputs, load_rate, load_tables, require_all
+from conformal_nt.data.panel import Panel
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.inputs.load import Inputs, load_rate, load_tables, require_all
-from conformal_nt.inputs.panel import Panel
 from conformal_nt.paper.readiness import Files, Readiness, closing_time, state_of
 from conformal_nt.paper.restating import OVERLAP, as_seen, on_account_scale
 from conformal_nt.paper.store import Store

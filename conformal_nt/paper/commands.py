@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 from filelock import FileLock, Timeout
 
+from conformal_nt.data.inputs import describe_sources, load_inputs, require_contracts
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
-from conformal_nt.inputs.load import describe_sources, load_inputs, require_contracts
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.readiness import closing_time
 from conformal_nt.paper.store import created, opened
@@ -36,7 +36,7 @@ class Update(NamedTuple):
 
 def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: Any) -> Update:
     """Create an account, warm it up on the bars before `start`, and take in those from `start` on."""
-    from conformal_nt.backtest.engine import run_backtest
+    from conformal_nt.simulator.backtest import run_backtest
 
     path, settings = Path(account), PaperSettings.from_options(options | {"sizers": (sizer,), "all_starts": False})
     settings = settings.replace(**_stored_paths(settings))
@@ -105,7 +105,7 @@ def paper_run(
 
 def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run":
     """The account so far, as the run folder that `compare` writes."""
-    from conformal_nt.report.findings import Findings
+    from conformal_nt.analysis.results import Findings
 
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
@@ -119,7 +119,7 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
 def _take_in(account: Account) -> Update:
     sessions = fills = 0
     if arrivals := account.read_arrivals():
-        from conformal_nt.paper.node import run_node
+        from conformal_nt.simulator.sandbox import run_node
 
         desk, rows = account.desk, arrivals.panel.rows
         symbols = sorted({*desk.market.symbols, *arrivals.panel.symbols})

@@ -10,12 +10,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
 
+from conformal_nt.data.panel import Rows
+from conformal_nt.data.parsing.source import files_of
 from conformal_nt.data.repairs import calendar_name
-from conformal_nt.data.source import files_of
+from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
-from conformal_nt.inputs.panel import Rows
-from conformal_nt.inputs.user_tables import UserTables
 from conformal_nt.pipeline.market import DELISTED_AFTER
 from conformal_nt.settings.paper import PaperSettings
 

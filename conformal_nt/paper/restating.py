@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from conformal_nt.inputs.panel import earning_column, traded_prices
+from conformal_nt.data.panel import earning_column, traded_prices
 from conformal_nt.paper.store import BAR_SCHEMA
 
 OVERLAP = 5

@@ -10,7 +10,7 @@ import polars as pl
 from conformal_nt.analysis.coverage import Coverage
 from conformal_nt.analysis.grid import Grid
 from conformal_nt.atomic import replacing
-from conformal_nt.data.symbols import as_spreadsheet_text
+from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
@@ -18,7 +18,7 @@ from conformal_nt.paper.commands import data_age, feed_messages
 from conformal_nt.paper.store import opened
 from conformal_nt.pipeline.desk import Desk
 from conformal_nt.report.run import finite
-from conformal_nt.sizing.book import Book, Quote
+from conformal_nt.trading.book import Book, Quote
 
 RECENT_SESSIONS = 252
 DAYS_READ = 5 * 365

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from conformal_nt.pipeline.journal import Fill, Journal, Mark
 from conformal_nt.pipeline.market import Closes
 from conformal_nt.pipeline.pipeline import Pipeline
-from conformal_nt.sizing.book import Book, Order, Quote
 from conformal_nt.state import Stateful
+from conformal_nt.trading.book import Book, Order, Quote
 
 type Batches = Iterator[tuple[str, list[Order]]]
 

@@ -9,9 +9,9 @@ from conformal_nt.arrays import Floats, Ints
 from conformal_nt.conformal import PRESETS, Calibrator, Forecast, Intervals, QuantileScore, preset
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError, RunError
+from conformal_nt.forecast.forecaster import Forecaster, Given
 from conformal_nt.forecast.history import History
 from conformal_nt.forecast.labels import Labels
-from conformal_nt.pipeline.forecaster import Forecaster, Given
 from conformal_nt.pipeline.market import Closes, Market
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.plugins import load_plugin, plugin_name

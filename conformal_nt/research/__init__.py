@@ -1,1 +1,1 @@
-"""Calibration and sizing on labels alone, and sweeps over many settings."""
+"""The jobs that write a run folder: compare, calibrate, study and sweeps."""

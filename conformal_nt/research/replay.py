@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from conformal_nt.analysis.coverage import Coverage
 from conformal_nt.analysis.grid import Grid
+from conformal_nt.analysis.results import Findings
 from conformal_nt.conformal import PRESETS
+from conformal_nt.data.panel import Panel, Rows
+from conformal_nt.data.user_tables import UserTables
 from conformal_nt.errors import InputError
-from conformal_nt.inputs.panel import Panel, Rows
-from conformal_nt.inputs.user_tables import UserTables
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.market import Closes
 from conformal_nt.pipeline.pipeline import Pipeline, make_calibrator
 from conformal_nt.plugins import plugin_name
 from conformal_nt.progress import Progress, silent
-from conformal_nt.report.findings import Findings
 from conformal_nt.settings.run import Settings
 
 CURVE_LEVELS = (0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from conformal_nt.data.source import Source
+from conformal_nt.analysis.results import Findings
+from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
+from conformal_nt.data.parsing.source import Source
 from conformal_nt.days import date_of
-from conformal_nt.inputs.load import Inputs, describe_sources, load_inputs
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.progress import Progress, on_terminal, silent
-from conformal_nt.report.findings import Findings
 from conformal_nt.report.run import Run, check_folder
 from conformal_nt.research.replay import add_other_calibrations, replay
 from conformal_nt.settings.run import DEFAULT_SIZERS, Settings

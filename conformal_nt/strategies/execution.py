@@ -14,9 +14,9 @@ from conformal_nt.days import NANOS_PER_DAY
 from conformal_nt.errors import RunError
 from conformal_nt.pipeline.desk import Batches, Desk
 from conformal_nt.pipeline.market import Closes
-from conformal_nt.sizing.book import Order
 from conformal_nt.strategies.config import ConformalStrategyConfig
 from conformal_nt.strategies.failures import UNCLAIMED, guarded
+from conformal_nt.trading.book import Order
 
 QUOTED_TAG, RESTORE_TAG = "quoted=", "restore"
 

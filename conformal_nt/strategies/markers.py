@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from nautilus_trader.model import CustomData, DataType
 
 from conformal_nt.arrays import Floats
-from conformal_nt.sizing.book import Quote
+from conformal_nt.trading.book import Quote
 
 MARKER = DataType("ConformalSessionMarker")
 

@@ -9,8 +9,8 @@ from nautilus_trader.model import Bar
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
 from conformal_nt.pipeline.desk import Batches
-from conformal_nt.sizing.book import Quote
 from conformal_nt.strategies.execution import DeskStrategy
+from conformal_nt.trading.book import Quote
 
 LEAST_BAR_VOLUME = 4  # below it the engine fills a bar at the previous close
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from nautilus_trader.model import AccountType, Bar, ClientId, QuoteTick, TradeTick
 
+from conformal_nt.data.inputs import Inputs, load_tables
 from conformal_nt.errors import InputError, RunError
-from conformal_nt.inputs.load import Inputs, load_tables
 from conformal_nt.pipeline.desk import Desk
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.state import pack, unpack
@@ -118,7 +118,7 @@ class ConformalStrategy(DeskStrategy):
 
     def results(self) -> "Run":
         """The tables and the report that `compare` would give for this strategy's own trading so far."""
-        from conformal_nt.report.findings import Findings
+        from conformal_nt.analysis.results import Findings
 
         self.raise_if_failed()
         findings = Findings("strategy", self._inputs, self.desk.pipeline, self.desk.journal)

@@ -13,13 +13,13 @@ from conformal_nt.data.bars import read_bars
 from conformal_nt.data.check import check_bars
 from conformal_nt.data.convert import convert_bars
 from conformal_nt.data.download import download_bars
-from conformal_nt.data.limits import LIMITS
+from conformal_nt.data.parsing.limits import LIMITS
+from conformal_nt.data.parsing.source import fingerprint
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.source import fingerprint
 from conformal_nt.data.tables import read_contracts, read_series
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import ReadOptions
-from tests.shared import SHARED, needs_shared
+from tests.support.shared import SHARED, needs_shared
 
 DAYS = [date(2024, 1, 16), date(2024, 1, 17)]
 CLEAN = [(DAYS[0], "A", 1234.5), (DAYS[1], "A", 1235.0)]

@@ -9,7 +9,7 @@ from conformal_nt import InputError
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.tables import read_contracts, read_features, read_groups
 from conformal_nt.settings.reading import ReadOptions
-from tests.markets import day, table
+from tests.support.markets import day, table
 
 
 def saved(path, text, encoding="utf-8"):

@@ -1,1 +1,0 @@
-"""The comparison of sizers inside NautilusTrader's backtest engine."""

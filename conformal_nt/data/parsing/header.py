@@ -1,0 +1,67 @@
+"""Where the names and the data are, in a grid of text that may start with a title."""
+
+import re
+from itertools import accumulate
+
+from conformal_nt.data.parsing.columns import USUAL_NAMES, is_known, spelling
+from conformal_nt.data.parsing.dates import looks_like_date
+from conformal_nt.data.parsing.table import distinct_names, paired_name
+
+HEAD_ROWS = 100
+_NUMBER = re.compile(r"[-+]?\W?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def header_row(rows: list[list[str]]) -> int | None:
+    """The row above the data that has the most usual names, or failing that the most cells."""
+    above = rows[: next((at for at, row in enumerate(rows) if _is_dated(row)), len(rows))]
+    counts = [(sum(map(is_known, row)), sum(map(bool, row))) if len(row) > 1 else (0, 0) for row in above]
+    # One usual name is no better than none: "Name, Prices" can be a title, and a wide table may have none.
+    scores = [(known if known > 1 else 0, filled, known) for known, filled in counts]
+    best = max(range(len(above)), key=lambda at: scores[at], default=None)
+    return best if best is not None and scores[best][1] else None
+
+
+def names_and_start(rows: list[list[str]], header: int) -> tuple[list[str], int, int]:
+    """The columns' names, the first row of data, and how many rows of units or the like lie between."""
+    data = next((at for at in range(header + 1, len(rows)) if _is_dated(rows[at])), None)
+    if data is None:
+        return distinct_names(rows[header]), header + 1, 0
+    date_column = next(at for at, cell in enumerate(rows[data]) if looks_like_date(cell))
+    for top in (header, header - 1):
+        if 0 <= top < data - 1 and (names := _two_levels(rows[top], rows[top + 1], date_column)):
+            return distinct_names(names), _first_values(rows, top + 2, data), 0
+    start = _first_values(rows, header + 1, data)
+    return distinct_names(rows[header]), start, sum(any(row) for row in rows[header + 1 : start])
+
+
+def _is_dated(row: list[str]) -> bool:
+    dates = [looks_like_date(cell) for cell in row]
+    numbers = (_NUMBER.fullmatch(cell) for cell, is_date in zip(row, dates, strict=True) if not is_date)
+    return len(row) > 1 and any(dates) and (dates[0] or any(numbers))
+
+
+def _first_values(rows: list[list[str]], start: int, data: int) -> int:
+    """A row that holds numbers is data even if its date is wrong, and must not be passed over."""
+    return next(
+        (at for at in range(start, data) if any(_NUMBER.fullmatch(cell) or looks_like_date(cell) for cell in rows[at])),
+        data,
+    )
+
+
+def _two_levels(upper: list[str], lower: list[str], date_column: int) -> list[str] | None:
+    """Names from a row of fields and a row of symbols, in either order, as yfinance writes them."""
+    if not date_column < len(upper) == len(lower):
+        return None
+    upper = list(accumulate(upper, lambda last, cell: cell or last, initial=""))[
+        1:
+    ]  # a merged cell holds its text once
+    used = [at for at, cell in enumerate(lower) if cell and at != date_column]
+    for fields, symbols in ((upper, lower), (lower, upper)):
+        closes = [at for at in used if spelling(fields[at]) == "close"]
+        labelled = spelling(symbols[date_column]).removesuffix("s") in USUAL_NAMES["symbol"]
+        alone = not symbols[date_column] and not fields[date_column] and len({symbols[at] for at in used}) == 1
+        if closes and all(symbols[at] for at in used) and (labelled or alone or len(closes) > 1):
+            names = [paired_name(fields[at], symbols[at]) if at in used else "" for at in range(len(upper))]
+            names[date_column] = "timestamp"
+            return names
+    return None

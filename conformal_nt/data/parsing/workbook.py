@@ -1,0 +1,43 @@
+"""A spreadsheet's table, as columns of text."""
+
+from pathlib import Path
+
+import polars as pl
+
+from conformal_nt.data.parsing.columns import is_known
+from conformal_nt.data.parsing.dates import looks_like_date
+from conformal_nt.data.parsing.header import HEAD_ROWS, header_row, names_and_start
+from conformal_nt.data.parsing.source import Loaded, readable
+from conformal_nt.data.parsing.table import LINE, Table
+from conformal_nt.errors import InputError
+from conformal_nt.settings.reading import ReadOptions
+
+
+def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
+    import fastexcel
+
+    with readable(path, fastexcel.FastExcelError):
+        book = fastexcel.read_excel(path)
+        found = {}
+        for sheet in [options.sheet] if options.sheet in book.sheet_names else book.sheet_names:
+            text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            rows = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
+            if (header := header_row(rows)) is not None:
+                names, start, units = names_and_start(rows, header)
+                dated = any(looks_like_date(cell) for row in rows[start : start + 1] for cell in row)
+                if dated or sum(map(is_known, names)) > 1 or len(book.sheet_names) == 1:
+                    found[sheet] = text, names, start, units
+        if not found:
+            raise InputError(f"{path}: no sheet has a row of column names above its data")
+        if len(found) > 1:
+            raise InputError(f"{path}: the sheets {', '.join(found)} each hold a table; choose one with --sheet")
+        sheet, (text, names, start, units) = found.popitem()
+        numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    log.count("unit_rows_skipped", units)
+    # As text, the library rounds a number to nine decimals; as a number, it turns the symbol 007 into 7.
+    frame = pl.DataFrame(
+        exact.cast(pl.String).zip_with((cells.cast(pl.Float64, strict=False) != exact).fill_null(False), cells)
+        for cells, exact in zip(text, numbers, strict=True)
+    )
+    frame.columns = names
+    return Table(frame.with_row_index(LINE, 1).slice(start), str(path), path)

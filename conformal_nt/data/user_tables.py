@@ -1,0 +1,98 @@
+"""The user's predictions, features, series and groups, handed out a day at a time."""
+
+from bisect import bisect
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from conformal_nt.arrays import Floats, Ints
+from conformal_nt.data.panel import Rows
+from conformal_nt.forecast.forecaster import Given
+
+
+class BySlot(Rows):
+    """Some columns of a table, as cross-sections."""
+
+    def __init__(self, frame: pl.DataFrame, columns: list[str]) -> None:
+        super().__init__(frame)
+        self.values: Floats = np.array([frame[column].cast(pl.Float64).to_numpy() for column in columns])
+        self._slots: Ints = np.zeros(0, np.int64)
+        self._universe = -1
+
+    def on(self, day: int, slot: dict[str, int]) -> Floats:
+        if len(slot) != self._universe:
+            self._slots, self._universe = np.array([slot.get(name, -1) for name in self.symbols], np.int64), len(slot)
+        section = np.empty((len(self.values), len(slot) + 1))  # the spare slot takes symbols that have no bar yet
+        section.fill(np.nan)
+        if rows := self.rows.get(day):
+            section[:, self._slots.take(self.codes[rows])] = self.values[:, rows]
+        return section[:, :-1]
+
+
+class Series:
+    """The last value known on each day."""
+
+    def __init__(self, frame: pl.DataFrame, before: float) -> None:
+        self.days: list[int] = frame["timestamp"].to_physical().to_list()
+        self.values: list[float] = [before, *frame["value"].to_list()]
+
+    def __call__(self, day: int) -> float:
+        return self.values[bisect(self.days, day)]
+
+
+@dataclass
+class UserTables:
+    predictions: pl.DataFrame | None = None
+    features: pl.DataFrame | None = None
+    regime: pl.DataFrame | None = None
+    groups: dict[str, str] | None = None
+    outcomes_from_predictions: bool = False
+    _group_numbers: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __post_init__(self) -> None:
+        predictions, features = self.predictions, self.features
+        columns = [] if predictions is None else predictions.columns
+        self.has_quantiles = "q_lower" in columns and "q_upper" in columns
+        self.forecasts = self._outcomes = self._features = None
+        self._folds = Series(pl.DataFrame({"timestamp": [], "value": []}), 0)
+        if predictions is not None:
+            self.forecasts = BySlot(predictions, ["prediction", *(["q_lower", "q_upper"] * self.has_quantiles)])
+            if self.outcomes_from_predictions and "actual" in columns:
+                self._outcomes = BySlot(predictions, ["actual"])
+            self._folds = Series(_folds(predictions), 0)
+        if features is not None:
+            self._features = BySlot(features, features.drop("timestamp", "symbol").columns)
+        self.has_outcomes = self._outcomes is not None
+        self._regime = None if self.regime is None else Series(self.regime, np.nan)
+
+    def today(self, day: int, slot: dict[str, int]) -> Given:
+        prediction = quantiles = fold = None
+        if self.forecasts:
+            section = self.forecasts.on(day, slot)
+            prediction, quantiles = section[0], section[1:] if self.has_quantiles else None
+            fold = int(self._folds(day))
+        features = self._features.on(day, slot) if self._features else None
+        regime = self._regime(day) if self._regime else None
+        return Given(prediction, quantiles, fold, features, regime, self._groups(slot))
+
+    def outcomes(self, day: int, slot: dict[str, int]) -> Floats | None:
+        return self._outcomes.on(day, slot)[0] if self._outcomes else None
+
+    def _groups(self, slot: dict[str, int]) -> Ints | None:
+        if self.groups is None:
+            return None
+        if len(slot) != len(self._group_numbers):
+            # Numbered as they first appear, so that a later listing renumbers nothing.
+            numbers: dict[Any, int] = {}
+            self._group_numbers = np.array([numbers.setdefault(self.groups.get(name), len(numbers)) for name in slot])
+        return self._group_numbers
+
+
+def _folds(predictions: pl.DataFrame) -> pl.DataFrame:
+    """Each date's fold: the file's own, or else the calendar year. A date that two folds share is the later one's."""
+    if "fold" not in predictions.columns:
+        return predictions.select(pl.col("timestamp").unique().sort()).with_columns(value=pl.col("timestamp").dt.year())
+    starts = predictions.drop_nulls("fold").group_by("fold").agg(pl.col("timestamp").min())
+    return starts.sort("timestamp", "fold").select("timestamp", value="fold")

@@ -1,0 +1,66 @@
+"""`compare`: each sizer in the engine, on the same baskets and dates."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conformal_nt.analysis.results import Findings
+from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs, require_contracts
+from conformal_nt.data.parsing.source import Source
+from conformal_nt.errors import InputError
+from conformal_nt.pipeline.desk import Desk
+from conformal_nt.pipeline.pipeline import Pipeline
+from conformal_nt.progress import Progress, on_terminal, silent
+from conformal_nt.report.run import Run, check_folder
+from conformal_nt.research.replay import add_other_calibrations
+from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
+from conformal_nt.simulator.backtest import run_backtest
+from conformal_nt.trading.book import AccountTooSmall, capital_needed
+
+
+def compare(bars: Source, *, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
+    """Backtest each sizer in NautilusTrader, net of costs, and test whether any is better.
+
+    `options` are those of the command, as in `top_k=5, predictions=frame, sizers=["equal", MySizer()]`.
+    """
+    settings = Settings.from_options(options)
+    check_folder(out, "compare")
+    return run_comparison(load_inputs(bars, settings), progress).finish(describe_sources(bars, settings)).saved(out)
+
+
+def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
+    """`compare` on the 20 stocks that skfolio ships as an example."""
+    from conformal_nt.data.sample import NOTICE, sample_bars
+
+    settings, bars = Settings.from_options({"top_k": 5} | options), sample_bars()
+    check_folder(out, "compare")
+    inputs = load_inputs(bars, settings)
+    inputs.notes.append(NOTICE)
+    return run_comparison(inputs, progress).finish(describe_sources(bars, settings)).saved(out)
+
+
+def run_comparison(inputs: Inputs, progress: Progress = silent) -> Findings:
+    panel = inputs.panel
+    assert panel
+    settings = inputs.settings = inputs.settings.replace(sizers=inputs.settings.sizers or DEFAULT_SIZERS)
+    require_contracts(inputs)
+    pipeline = Pipeline(settings, inputs.tables, futures=panel.futures, every_session=settings.all_starts)
+    desk = Desk(pipeline, inputs.multipliers, inputs.rate)
+    try:
+        run_backtest(desk, panel, progress(panel, len(panel.days), "Backtesting"))
+    except AccountTooSmall as error:
+        raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
+
+    findings = Findings("compare", inputs, pipeline, desk.journal)
+    findings.add_books()
+    add_other_calibrations(findings, progress, curve=bool(settings.curve))
+    return findings
+
+
+def _most_needed(inputs: Inputs) -> float:
+    panel, multipliers, settings = inputs.panel, inputs.multipliers, inputs.settings
+    assert panel
+    assert multipliers
+    values = np.abs(panel.quoted) * np.array([multipliers[symbol] for symbol in panel.symbols])[panel.codes]
+    return capital_needed(max(np.sort(values[rows])[-settings.top_k :].sum() for rows in panel.rows.values()), settings)

@@ -1,0 +1,1 @@
+"""Simulated venues and their events, in a backtest engine or a sandbox node."""

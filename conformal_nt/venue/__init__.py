@@ -1,1 +1,0 @@
-"""The simulated venue: instruments, ticks and fees, for backtests and paper trading alike."""

@@ -1,0 +1,327 @@
+import datetime
+import json
+import os
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import polars as pl
+import pytest
+
+import conformal_nt
+from conformal_nt import InputError
+from tests.support.kills import killed_and_restarted, stored
+from tests.support.markets import QUICK, as_futures, noisy_predictions, only
+from tests.support.shared import SHARED, needs_shared
+
+START = 200
+TABLES = ("intervals", "weights", "fills", "equity")
+COMMAND = [sys.executable, "-m", "conformal_nt", "paper", "run"]
+
+
+class Feed:
+    """An account, and the file that feeds it."""
+
+    def __init__(self, folder, bars, suffix="parquet", start=START, **options):
+        folder.mkdir(exist_ok=True)
+        self.bars, self.path, self.account = bars, folder / f"bars.{suffix}", folder / "account.db"
+        self.dates = bars["timestamp"].unique().sort()
+        self.options = QUICK | {"start": self.dates[start]} | options
+        self.write(self.through(start))
+        self.first = conformal_nt.paper_init(self.account, self.path, sizer="inverse-width", **self.options)
+
+    def through(self, session):
+        return self.bars.filter(pl.col("timestamp") <= self.dates[session])
+
+    def write(self, bars):
+        (bars.write_csv if self.path.suffix == ".csv" else bars.write_parquet)(self.path)
+
+    def send(self, bars):
+        self.write(self.through(bars) if isinstance(bars, int) else bars)
+        return conformal_nt.paper_run(self.account)
+
+    def assert_equals_backtest(self, bars, **changes):
+        options = {name: value for name, value in self.options.items() if name != "deadline_hours"} | changes
+        paper, tested = (
+            conformal_nt.paper_report(self.account),
+            conformal_nt.compare(bars, sizers="inverse-width", **options),
+        )
+        for name in TABLES:
+            assert paper.tables[name].equals(only(tested, name, "inverse-width")), name
+
+
+@pytest.fixture
+def feed(tmp_path, steady_market):
+    return Feed(tmp_path, steady_market)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"calibrator": "cqr", "model": "gbm", "risk_free": 0.05, "max_volume_share": 0.001, "cost_per_unit": 0.01}],
+)
+def test_pieces_with_restarts_equal_the_backtest_through_listings_and_delistings(tmp_path, market, options):
+    feed = Feed(tmp_path, market, start=150, deadline_hours=0, **options)
+    for session in (151, 152, 155, 156, 230, 231, 300, 419):
+        assert feed.send(session).last_session == str(feed.dates[session])
+    feed.assert_equals_backtest(market)
+
+
+def test_a_futures_account_equals_its_backtest(tmp_path, steady_market):
+    bars, contracts = as_futures(steady_market)
+    contracts.write_csv(tmp_path / "contracts.csv")
+    feed = Feed(tmp_path, bars, contracts=tmp_path / "contracts.csv", cash=1e7)
+    for session in (201, 238, 239, 240, 290):
+        feed.send(session)
+    feed.assert_equals_backtest(feed.through(290))
+    contracts.with_columns(pl.col("multiplier") * 2).write_csv(tmp_path / "contracts.csv")
+    with pytest.raises(InputError, match="had a multiplier of"):
+        feed.send(291)
+
+
+@needs_shared
+@pytest.mark.parametrize("panel", ["etf", "futures"])
+def test_a_real_account_equals_its_backtest(tmp_path, panel):
+    bars = pl.read_parquet(SHARED / "data" / panel / "bars.parquet").filter(
+        pl.col("timestamp").dt.year().is_between(2020, 2024)
+    )
+    start = bars["timestamp"].unique().sort().search_sorted(datetime.date(2024, 1, 2))
+    options = (
+        {"contracts": SHARED / "data/futures/contracts.csv", "cash": 1e8} if panel == "futures" else {"horizon": 21}
+    )
+    feed = Feed(tmp_path, bars, start=start, top_k=10, deadline_hours=0, **options)
+    for session in (start + 1, start + 22, start + 50):
+        feed.send(session)
+    feed.assert_equals_backtest(feed.through(start + 50))
+
+
+def test_the_seam_sends_no_order_from_history_and_a_bar_sent_twice_changes_nothing(tmp_path, feed):
+    assert (feed.first.sessions, feed.first.fills) == (1, 0)
+    before = stored(feed.account)
+    assert feed.send(pl.concat([feed.through(START), feed.through(START).tail(12)])).sessions == 0
+    assert stored(feed.account) == before
+
+
+def test_missed_days_are_made_up_exactly(tmp_path, feed, steady_market):
+    daily = Feed(tmp_path / "daily", steady_market)
+    for session in range(START + 1, START + 8):
+        daily.send(session)
+    feed.send(START + 4)
+    feed.send(START + 7)
+    assert stored(feed.account) == stored(daily.account)
+
+
+def test_a_file_with_only_the_new_rows_is_enough(feed):
+    for session in range(START + 1, START + 4):
+        feed.send(feed.bars.filter(timestamp=feed.dates[session]))
+    feed.assert_equals_backtest(feed.through(START + 3))
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.99])
+def test_restated_history_changes_no_past_and_makes_no_false_return(tmp_path, feed, steady_market, factor):
+    feed.send(210)
+    past = conformal_nt.paper_report(feed.account).equity
+    rescaled = Feed.through(feed, 230).with_columns(pl.col("open", "high", "low", "close") * factor)
+    feed.send(rescaled.filter(pl.col("timestamp") <= feed.dates[211]))
+    feed.send(rescaled)
+    paper = conformal_nt.paper_report(feed.account)
+    tested = conformal_nt.compare(feed.through(230), sizers="inverse-width", **feed.options)
+    assert paper.equity.head(past.height).equals(past)
+    assert paper.equity["equity"].to_list() == pytest.approx(tested.equity["equity"].to_list(), abs=0.02)
+    assert paper.intervals["upper"].to_list() == pytest.approx(tested.intervals["upper"].to_list())
+    assert paper.summary["repairs"]["histories_restated"] == 12
+    status = conformal_nt.paper_status(feed.account)
+    assert (status.positions["shares"] * status.positions["price"]).sum() == pytest.approx(
+        status.summary["equity"] - status.summary["cash"]
+    )
+    assert status.positions["price"].is_in(rescaled.tail(12)["close"].implode()).all()
+
+
+@pytest.mark.parametrize("session", [150, 209, 210])
+def test_a_corrected_past_bar_is_left_as_it_was_seen(feed, session):
+    feed.send(210)
+    corrected = pl.when(timestamp=feed.dates[session]).then(pl.col("close") * 1.2).otherwise("close")
+    feed.send(feed.through(220).with_columns(close=corrected))
+    feed.assert_equals_backtest(feed.through(220))
+
+
+def test_half_a_session_waits_for_the_rest(feed):
+    update = feed.send(feed.through(201).head(-5))
+    assert update.sessions == 0
+    assert "5 live symbol(s) have no bar yet" in update.messages[0]
+    assert feed.send(201).sessions == 1
+    feed.assert_equals_backtest(feed.through(201))
+
+
+def test_a_later_date_or_the_deadline_completes_a_session(feed, monkeypatch):
+    holed = feed.through(203).filter(
+        ~((pl.col("symbol") > "S05") & pl.col("timestamp").is_in(feed.dates[[201, 203]].implode()))
+    )
+    assert feed.send(holed).sessions == 2
+    assert feed.send(holed).sessions == 0
+    later = time.time() + 7 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert feed.send(holed).sessions == 1
+    feed.assert_equals_backtest(holed)
+
+
+def test_symbols_that_are_days_ahead_of_the_rest_complete_nothing(feed):
+    assert (
+        feed.send(
+            feed.through(204).filter((pl.col("symbol") < "S03") | (pl.col("timestamp") <= feed.dates[START]))
+        ).sessions
+        == 0
+    )
+    assert feed.send(feed.through(204).filter(pl.col("symbol") != "S11")).sessions == 0
+
+
+def test_a_half_written_file_changes_nothing(tmp_path, steady_market):
+    feed = Feed(tmp_path, steady_market.select("timestamp", "symbol", "close"), "csv")
+    before, text = stored(feed.account), feed.through(201).write_csv()
+    feed.path.write_text(text[:-9])
+    assert "half written" in conformal_nt.paper_run(feed.account).messages[0]
+    assert stored(feed.account) == before
+    assert feed.send(201).sessions == 1
+
+
+def test_a_half_written_parquet_file_is_an_error_and_changes_nothing(feed):
+    before = stored(feed.account)
+    feed.path.write_bytes(feed.path.read_bytes()[:5000])
+    with pytest.raises(InputError, match=r"bars\.parquet"):
+        conformal_nt.paper_run(feed.account)
+    assert stored(feed.account) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "hour"),
+    [({}, 22), ({"close_time": "17:30 Europe/Berlin"}, 16), ({"calendar": "XNYS"}, 21), ({"calendar": "xnys"}, 21)],
+)
+def test_a_bar_written_before_the_close_waits(tmp_path, steady_market, options, hour):
+    feed = Feed(tmp_path, steady_market, **options)
+    midnight = feed.dates.dt.epoch("s")[201]
+    feed.write(feed.through(201))
+    for written, sessions in ((hour - 2, 0), (hour, 1)):
+        os.utime(feed.path, (midnight + 3600 * written,) * 2)
+        assert conformal_nt.paper_run(feed.account).sessions == sessions
+
+
+def test_late_predictions_are_waited_for(tmp_path, steady_market):
+    predictions, path = noisy_predictions(steady_market).drop("actual"), tmp_path / "predictions.parquet"
+    dates = predictions["timestamp"].unique().sort()
+    predictions.filter(pl.col("timestamp") <= dates[START]).write_parquet(path)
+    feed = Feed(tmp_path, steady_market, predictions=path)
+    assert "the predictions end on" in feed.send(202).messages[0]
+    predictions.filter(pl.col("timestamp") <= dates[202]).head(-2).write_parquet(path)
+    assert "the predictions lack S10, S11" in feed.send(202).messages[0]
+    predictions.write_parquet(path)
+    assert feed.send(210).sessions == 9
+    feed.assert_equals_backtest(feed.through(210), drop_unmatched=True)
+
+
+def test_status_shows_the_orders_that_then_fill_and_exports_them_as_text(tmp_path, steady_market):
+    named = steady_market.with_columns(symbol="=" + pl.col("symbol"), adj_close=pl.col("close") / 2)
+    feed = Feed(tmp_path, named, start=400)
+    status = conformal_nt.paper_status(feed.account)
+    summary = json.loads(json.dumps(status.to_json()))
+    assert summary["next_rebalance"] == "in 5 session(s)"
+    assert summary["coverage"]["chance_low"] < 0.9 < summary["coverage"]["chance_high"]
+    assert "stale" in summary["messages"][0]
+    orders = status.orders
+    assert orders.select(
+        (pl.col("lower") < pl.col("prediction")).all() & (pl.col("prediction") < pl.col("upper")).all()
+    ).item()
+    assert (orders["shares"] * orders["price"] / 1e6).to_list() == pytest.approx(orders["weight"].to_list(), abs=0.002)
+    status.write_orders(tmp_path / "orders.csv")
+    assert pl.read_csv(tmp_path / "orders.csv")["symbol"].equals("'" + orders["symbol"], check_names=False)
+    with pytest.raises(InputError, match="not an export"):
+        status.write_orders(feed.account)
+    feed.send(401)
+    assert conformal_nt.paper_report(feed.account).fills["symbol"].sort().equals(orders["symbol"])
+
+
+def test_init_never_overwrites_and_says_when_history_is_short(tmp_path, feed, steady_market):
+    before = feed.account.read_bytes()
+    with pytest.raises(InputError, match="never overwrites"):
+        conformal_nt.paper_init(feed.account, feed.path, sizer="equal")
+    assert feed.account.read_bytes() == before
+    with pytest.raises(InputError, match="--sizers"):
+        conformal_nt.paper_init(tmp_path / "new.db", feed.path, sizer="typo")
+    assert not list(tmp_path.glob("*new.db*"))
+    short = Feed(tmp_path / "short", steady_market, start=20)
+    assert "too short" in short.first.messages[-1]
+    assert conformal_nt.paper_status(short.account).orders.is_empty()
+
+
+def test_a_foreign_or_newer_file_is_refused(feed):
+    with pytest.raises(InputError, match="not a conformal-nt paper account"):
+        conformal_nt.paper_status(feed.path)
+    with closing(sqlite3.connect(feed.account)) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match="format 99"):
+        conformal_nt.paper_run(feed.account)
+
+
+def test_follow_takes_in_new_bars_holds_the_lock_and_leaves_none_when_killed(feed):
+    with subprocess.Popen(
+        [*COMMAND, feed.account, "--follow", "--poll-seconds", "0.05"], stdout=subprocess.PIPE, text=True
+    ) as follower:
+        try:
+            assert "0 new session" in follower.stdout.readline()
+            with pytest.raises(InputError, match="another `paper run`"):
+                conformal_nt.paper_run(feed.account)
+            for session in (203, 206):
+                feed.through(session).write_parquet(feed.path.with_suffix(".new"))
+                feed.path.with_suffix(".new").replace(feed.path)
+                assert next(line for line in follower.stdout if "new session" in line).startswith("3 new")
+            follower.send_signal(signal.SIGINT)
+            assert follower.wait(20) == 130
+        finally:
+            follower.kill()
+    feed.send(210)
+    feed.assert_equals_backtest(feed.through(210))
+
+
+def test_killed_at_random_moments_it_ends_as_an_unbroken_run(tmp_path, feed, steady_market):
+    unbroken = Feed(tmp_path / "unbroken", steady_market)
+    unbroken.send(300)
+    feed.write(feed.through(300))
+    assert killed_and_restarted(feed.account, kills=3, longest_wait=0.05) >= 2
+    assert stored(feed.account) == stored(unbroken.account)
+
+
+def test_a_full_disk_loses_nothing_committed(feed):
+    feed.write(feed.through(300))
+    limit = feed.account.stat().st_size + 200_000
+    full = subprocess.run(
+        [*COMMAND, feed.account], capture_output=True, text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )  # fmt: skip
+    assert full.returncode == 1
+    assert "every session committed before this is safe" in full.stderr
+    assert 0 < conformal_nt.paper_run(feed.account).sessions < 100
+    feed.assert_equals_backtest(feed.through(300))
+
+
+def test_a_futures_history_that_is_back_adjusted_again_at_each_roll_makes_no_false_return(tmp_path, steady_market):
+    bars, contracts = as_futures(steady_market)
+    contracts.write_csv(tmp_path / "contracts.csv")
+    feed = Feed(tmp_path, bars.drop("contract"), contracts=tmp_path / "contracts.csv", cash=1e7)
+    for session in (238, 239, 250):
+        known = feed.through(session)
+        feed.send(known.with_columns(pl.col("backadj_close") + (pl.col("close") - pl.col("backadj_close")).last()))
+    tested = conformal_nt.compare(feed.through(250), sizers="inverse-width", **feed.options)
+    paper = conformal_nt.paper_report(feed.account)
+    assert "roll" in paper.fills["reason"]
+    assert paper.equity["equity"].to_list() == pytest.approx(tested.equity["equity"].to_list(), abs=0.05)
+
+
+def test_init_warms_up_from_a_file_with_no_final_line_break_and_trades_once_it_is_quiet(tmp_path, steady_market):
+    path, account = tmp_path / "bars.csv", tmp_path / "account.db"
+    path.write_text(steady_market.write_csv().rstrip())
+    update = conformal_nt.paper_init(account, path, sizer="equal", **QUICK)
+    assert update.last_session == "2001-11-29"
+    os.utime(path, (time.time() - 61,) * 2)
+    assert conformal_nt.paper_run(account).last_session == "2001-11-30"

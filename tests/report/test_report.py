@@ -1,0 +1,89 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+import conformal_nt
+from conformal_nt import InputError
+from tests.support.markets import QUICK, noisy_predictions
+
+CONTRACT = {
+    "intervals": "timestamp symbol prediction lower upper actual",
+    "weights": "timestamp sizer symbol weight",
+    "fills": "timestamp sizer symbol quantity price fee",
+    "equity": "timestamp sizer cash equity",
+}
+
+
+def test_the_run_folder_has_the_promised_files_and_reads_back(tmp_path, comparison):
+    comparison.save(tmp_path)
+    for name, columns in CONTRACT.items():
+        table = pl.read_parquet(tmp_path / f"{name}.parquet")
+        assert table.columns[: len(columns.split())] == columns.split()
+        assert table.schema["timestamp"] == pl.Date
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert {"sharpe", "sortino", "ann_return", "max_drawdown", "win_rate", "avg_turnover"} <= summary["sizers"][
+        "score"
+    ].keys()
+    assert len(summary["inputs"]["bars"]["sha256"]) == 64
+    assert conformal_nt.read_run(tmp_path).html() == (tmp_path / "report.html").read_text()
+
+
+def test_a_run_replaces_only_an_earlier_run_of_its_own_kind(tmp_path, comparison, steady_market):
+    (tmp_path / "notes.txt").write_text("mine")
+    comparison.save(tmp_path)
+    comparison.save(tmp_path)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    with pytest.raises(InputError, match="holds the results of `compare`"):
+        conformal_nt.study(noisy_predictions(steady_market), out=tmp_path)
+    (tmp_path / "summary.json").write_text("{}")
+    with pytest.raises(InputError, match="is not from a run"):
+        comparison.save(tmp_path)
+
+
+def test_a_failed_save_leaves_the_earlier_run_whole(tmp_path, comparison):
+    comparison.save(tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    broken = conformal_nt.Run(comparison.summary | {"verdict": "new"}, comparison.tables | {"growth": pl.DataFrame()})
+    with pytest.raises(Exception, match="sizer"):
+        broken.save(tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_notebook_gets_the_report_in_a_frame(comparison):
+    shown = comparison._repr_html_()
+    assert shown.startswith('<iframe srcdoc="&lt;!doctype html&gt;')
+    assert comparison.verdict in repr(comparison)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_opens_offline_without_errors_and_keeps_a_symbol_as_text(tmp_path, market):
+    from playwright.sync_api import sync_playwright
+
+    names = {"S00": "<script>", "S01": "</script><img src=x onerror=alert(1)>", "S02": '<a href="//x.test">x</a>'}
+    conformal_nt.compare(
+        market.with_columns(pl.col("symbol").replace(names)), out=tmp_path, curve=True, versus="aci", **QUICK
+    )
+    trouble, address = [], (tmp_path / "report.html").as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on(
+            "request",
+            lambda request: (
+                request.url == address or request.url.startswith(("data:", "blob:")) or trouble.append(request.url)
+            ),
+        )
+        page.goto(address)
+        assert page.locator(".js-plotly-plot").count() == page.locator("figure").count() >= 17
+        assert set(names.values()) <= set(page.locator(".xtick text").all_text_contents())
+        assert page.locator("img, svg a").count() == 0
+    assert trouble == []
+
+
+def test_too_few_labels_for_any_bound_still_give_a_report_that_says_so(steady_market):
+    run = conformal_nt.calibrate(noisy_predictions(steady_market).head(3), horizon=5)
+    assert "No bounded interval has a resolved label yet" in run.html()

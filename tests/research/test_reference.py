@@ -1,0 +1,101 @@
+"""Against the published study and the independent checks, on real panels."""
+
+import json
+import runpy
+
+import numpy as np
+import polars as pl
+import pytest
+
+import conformal_nt
+from tests.support.ledger import check_books
+from tests.support.markets import only
+from tests.support.shared import SHARED, needs_shared
+
+pytestmark = needs_shared
+PANELS = [("etf", 21, 20), ("futures", 5, 10)]
+DATA, GOLDEN = SHARED / "data", SHARED / "golden"
+
+
+def outside_check(script, function):
+    return runpy.run_path(str(SHARED / "checks" / script))[function]
+
+
+@pytest.mark.parametrize(("panel", "horizon", "top_k"), PANELS)
+def test_a_study_matches_the_published_widths_weights_returns_and_statistics(panel, horizon, top_k):
+    run = conformal_nt.study(
+        DATA / panel / "predictions.parquet", horizon=horizon, top_k=top_k, calibrator="mondrian", refresh="fold",
+        coverage=0.8, max_weight=1, quorum=0, sessions_per_year=252,
+    )  # fmt: skip
+    bounded = run.intervals.filter(pl.col("upper").is_finite())
+    widths = bounded.join(pl.read_csv(GOLDEN / f"{panel}_widths.csv"), on=["symbol", "fold"], how="full")
+    np.testing.assert_allclose(widths["upper"] - widths["lower"], widths["width"], 0, 1e-9, equal_nan=False)
+
+    weights, returns = (pl.read_parquet(GOLDEN / f"{panel}_{part}.parquet") for part in ("weights", "returns"))
+    expected = json.loads((GOLDEN / "study.json").read_text())[panel]
+    for sizer, figures in expected["sizers"].items():
+        held = (
+            only(run, "weights", sizer)
+            .filter(pl.col("weight") > 0)
+            .join(weights, on=["timestamp", "symbol"], how="full")
+        )
+        np.testing.assert_allclose(held["weight"], held[sizer], 0, 1e-9, equal_nan=False)
+        earned = only(run, "returns", sizer).join(returns, on="timestamp", how="full").fill_null(0.0)
+        np.testing.assert_allclose(earned["return"], earned[sizer], 0, 1e-9)
+        if panel == "etf":  # the futures summary drops three dates on which we hold cash
+            assert {name: run.summary["sizers"][sizer][name] for name in figures} == pytest.approx(figures, abs=1e-9)
+    assert run.summary["ic"] == pytest.approx(expected["ic"], abs=1e-9)
+
+
+@pytest.mark.parametrize(("panel", "horizon", "best_score"), [("etf", 21, 0.2384), ("futures", 5, 0.1094)])
+def test_the_default_holds_for_every_symbol_and_regime(panel, horizon, best_score):
+    predictions, bars = (pl.read_parquet(DATA / panel / f"{name}.parquet") for name in ("predictions", "bars"))
+    run = conformal_nt.calibrate(predictions, bars, horizon=horizon, curve=False)
+    scores = outside_check("score_intervals.py", "score")(run.intervals, predictions, bars, 0.9)
+    assert 89.5 <= scores["coverage"] <= 90.5
+    assert scores["regime_gap"] <= 1.0
+    assert scores["symbol_gap"] <= 2.5
+    assert 88 <= scores["stress_coverage"] <= 95
+    assert scores["worst_year"] >= 85
+    assert scores["unbounded"] == 0
+    assert scores["interval_score"] <= best_score
+
+
+@pytest.mark.parametrize("predictions", [None, DATA / "etf/predictions.parquet"])
+def test_the_etf_books_pass_the_audit(tmp_path, predictions):
+    bars = pl.read_parquet(DATA / "etf/bars.parquet")
+    conformal_nt.compare(bars, predictions=predictions, out=tmp_path)
+    assert outside_check("audit_run.py", "audit")(tmp_path, bars, 5.0) == []
+
+
+def test_the_stock_books_agree_and_the_future_changes_nothing():
+    bars = pl.read_parquet(DATA / "stocks/bars.parquet")
+    whole = conformal_nt.compare(bars)
+    check_books(whole, bars)
+    assert whole.summary["repairs"]["stray_dates"] == 1
+    assert "delisting" in whole.fills["reason"]
+    early = pl.col("timestamp") <= pl.date(2015, 6, 30)
+    cut = conformal_nt.compare(bars.filter(early))
+    for name in ("weights", "fills", "equity"):
+        assert cut.tables[name].equals(whole.tables[name].filter(early))
+    assert cut.intervals.drop("actual").equals(whole.intervals.drop("actual").filter(early))
+
+
+def test_the_futures_books_agree_and_a_small_account_is_told_what_it_needs():
+    bars, contracts = pl.read_parquet(DATA / "futures/bars.parquet"), DATA / "futures/contracts.csv"
+    options = {"contracts": contracts, "horizon": 5, "top_k": 10, "sizers": "equal,inverse-width"}
+    run = conformal_nt.compare(bars, cash=1e8, **options)
+    check_books(run, bars, dict(pl.read_csv(contracts).select("symbol", "multiplier").rows()))
+    assert run.weights.filter(timestamp=pl.date(2010, 1, 18)).is_empty()
+    with pytest.raises(conformal_nt.InputError, match=r"whole contracts.*needs --cash [\d,]+"):
+        conformal_nt.compare(bars, **options)
+
+
+@pytest.mark.parametrize(("panel", "horizon", "top_k", "budget"), [("etf", 21, 20, 0.01), ("futures", 5, 10, 0.004)])
+def test_a_binding_risk_budget_is_breached_as_often_as_stated(panel, horizon, top_k, budget):
+    files = (DATA / panel / f"{name}.parquet" for name in ("predictions", "bars"))
+    found = conformal_nt.study(*files, horizon=horizon, top_k=top_k, sizers="risk-budget", loss_budget=budget).summary[
+        "risk_budget"
+    ]
+    assert found["binding_share"] >= 0.9
+    assert 0.035 <= found["breach_rate"] <= 0.065

@@ -1,0 +1,88 @@
+"""A user's own engine set-up, with none of the package's runner."""
+
+from decimal import Decimal
+
+import polars as pl
+from nautilus_trader import model as m
+from nautilus_trader.backtest import BacktestEngine, BacktestEngineConfig
+from nautilus_trader.common import LoggerConfig, LogLevel
+from nautilus_trader.execution import MakerTakerFeeModel
+from nautilus_trader.risk import RiskEngineConfig
+
+from conformal_nt.strategies import ConformalStrategy, ConformalStrategyConfig
+from tests.support.markets import QUICK
+
+USD, VENUE, HOUR = m.Currency.from_str("USD"), m.Venue("XNAS"), 3600 * 10**9
+SILENT = LoggerConfig(stdout_level=LogLevel.OFF)
+
+
+def ids_of(bars):
+    return [f"{symbol}.{VENUE}" for symbol in bars["symbol"].unique().sort()]
+
+
+def in_cents(bars):
+    return bars.with_columns(pl.col("open", "high", "low", "close").round(2), volume=1e9)
+
+
+def equities(bars):
+    ids = map(m.InstrumentId.from_str, ids_of(bars))
+    return [m.Equity(one, one.symbol, USD, 2, m.Price(0.01, 2), 0, 0) for one in ids]
+
+
+def as_future(equity):
+    size, lot, kind = m.Quantity(10, 0), m.Quantity(1, 0), m.AssetClass.INDEX
+    return m.FuturesContract(equity.id, equity.symbol, kind, "X", 0, 2**62, USD, 2, m.Price(0.01, 2), size, lot, 0, 0)
+
+
+def events(bars, ticks=False, close_hour=lambda symbol: 21):
+    made = []
+    for row in bars.with_columns(pl.col("timestamp").dt.epoch("ns")).iter_rows(named=True):
+        bar_type = m.BarType.from_str(f"{row['symbol']}.{VENUE}-1-DAY-LAST-EXTERNAL")
+        prices = [m.Price(row[name], 2) for name in ("open", "high", "low", "close")]
+        opened, closed = row["timestamp"] + 14 * HOUR, row["timestamp"] + close_hour(row["symbol"]) * HOUR
+        if ticks:
+            size, side = m.Quantity(1e9, 0), m.AggressorSide.NO_AGGRESSOR
+            made.append(m.TradeTick(bar_type.instrument_id, prices[0], size, side, m.TradeId("1"), opened, opened))
+        made.append(m.Bar(bar_type, *prices, m.Quantity(row["volume"], 0), closed, closed))
+    return sorted(made, key=lambda event: event.ts_event)
+
+
+def strategy_for(bars, options=None, **config):
+    config = {"instrument_ids": ids_of(bars), "capital": 1e6, "options": QUICK | (options or {})} | config
+    return ConformalStrategy(ConformalStrategyConfig(**config))
+
+
+def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, futures=False, runs=1, **venue):
+    """Returns the engine's own cash and positions by strategy at the end."""
+    engine = BacktestEngine(BacktestEngineConfig(logging=SILENT, risk_engine=risk or RiskEngineConfig()))
+    fees = MakerTakerFeeModel(Decimal(fee), Decimal(fee))
+    account = m.AccountType.MARGIN if futures else m.AccountType.CASH
+    engine.add_venue(VENUE, m.OmsType.NETTING, account, [m.Money(cash, USD)], USD, fee_model=fees, **venue)
+    for instrument in map(as_future, equities(bars)) if futures else equities(bars):
+        engine.add_instrument(instrument)
+    engine.add_data(data or events(bars))
+    for strategy in strategies:
+        engine.add_strategy(strategy)
+    try:
+        for _ in range(runs - 1):
+            engine.run()
+            engine.reset()
+        engine.run()
+        held = [
+            {
+                one.instrument_id.symbol.value: int(one.signed_qty)
+                for one in engine.cache.positions_open(strategy_id=strategy.strategy_id)
+            }
+            for strategy in strategies
+        ]
+        return engine.cache.account_for_venue(VENUE).balance_total(USD).as_double(), held
+    finally:
+        engine.dispose()
+
+
+def trades(strategy):
+    return (
+        strategy.results()
+        .fills.select("timestamp", "symbol", "quantity", pl.col("price").round(6))
+        .sort("timestamp", "symbol")
+    )
