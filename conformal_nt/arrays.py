@@ -24,6 +24,11 @@ def grown[A: NDArray[Any]](array: A, size: int, fill: float, axis: int = -1) -> 
     return np.concatenate([array, np.full(shape, fill, array.dtype)], axis)  # type: ignore[return-value]
 
 
+def known(values: Floats) -> Bools:
+    """Where there is a value, and not NaN."""
+    return ~np.isnan(values)
+
+
 def roomy(size: int) -> int:
     """A capacity for `size` slots. Listings come one by one, and a large array should not be copied for each."""
     return size + size // 8
@@ -31,7 +36,6 @@ def roomy(size: int) -> int:
 
 def scattered(values: Floats, slots: Ints, size: int) -> Floats:
     """The cross-section that has `values` at `slots` and NaN elsewhere."""
-    section = np.empty(size)
-    section.fill(np.nan)
+    section = np.full(size, np.nan)
     section[slots] = values
     return section

@@ -56,7 +56,7 @@ def check_calibrator(make: Callable[[], Calibrator]) -> None:
     assert_allclose(widths(actual, order), bounds[..., order], 1e-9, err_msg="the order of symbols matters")
     assert_array_equal(widths(actual, restart_every=97), bounds, "saving and loading changed the intervals")
     lower, upper = bounds[:, 200:]
-    covered = ((lower <= actual[200:]) & (actual[200:] <= upper))[lower == lower].mean()
+    covered = ((lower <= actual[200:]) & (actual[200:] <= upper))[~np.isnan(lower)].mean()
     assert abs(covered - make().coverage) < 0.02, f"coverage on exchangeable data is {covered:.3f}"
 
 

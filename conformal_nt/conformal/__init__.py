@@ -4,13 +4,14 @@ from conformal_nt.conformal.calibrator import Calibrator
 from conformal_nt.conformal.groups import ByGroup, ByRegime, BySymbol, Grouping, Pooled
 from conformal_nt.conformal.levels import Aci, Fixed, Level, Tracking
 from conformal_nt.conformal.presets import PRESETS, preset
-from conformal_nt.conformal.scores import AbsoluteScore, QuantileScore, ScaledScore, Score
+from conformal_nt.conformal.scores import AbsoluteScore, Band, QuantileScore, ScaledScore, Score
 from conformal_nt.conformal.sections import Forecast, Intervals
 
 __all__ = [
     "PRESETS",
     "AbsoluteScore",
     "Aci",
+    "Band",
     "ByGroup",
     "ByRegime",
     "BySymbol",

@@ -1,18 +1,53 @@
 """The online calibrator and its queue of unresolved labels."""
 
 from collections import deque
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints, grown
-from conformal_nt.conformal.groups import Grouping, Pooled
-from conformal_nt.conformal.levels import Fixed, Level
+from conformal_nt.conformal.groups import ByGroup, ByRegime, BySymbol, Grouping, Pooled
+from conformal_nt.conformal.levels import Aci, Fixed, Level, Tracking
 from conformal_nt.conformal.pools import Pools
-from conformal_nt.conformal.scores import AbsoluteScore, Score
+from conformal_nt.conformal.scores import AbsoluteScore, QuantileScore, ScaledScore, Score
 from conformal_nt.conformal.sections import Forecast, Intervals
 from conformal_nt.errors import InputError
-from conformal_nt.state import Stateful, pack, unpack
+from conformal_nt.state import Stateful, pack, record, unpack
+
+# What a saved recipe calls each part. Any other is "own".
+PART_NAMES: dict[type, str] = {
+    AbsoluteScore: "absolute",
+    ScaledScore: "scaled",
+    QuantileScore: "quantile",
+    Pooled: "all",
+    BySymbol: "symbol",
+    ByRegime: "regime",
+    ByGroup: "group",
+    Fixed: "fixed",
+    Aci: "aci",
+    Tracking: "tracking",
+}
+
+
+@record("issued")
+class Issued(NamedTuple):
+    """One session's intervals, kept until their labels resolve."""
+
+    low: Floats
+    high: Floats
+    unit: Floats
+    """What a distance from the band is divided by; NaN where the label must teach nothing."""
+    lower: Floats
+    upper: Floats
+    groups: int | Ints
+
+
+@record("scores")
+class Scores(NamedTuple):
+    """One session's resolved scores, and the pool of each; None if all go to the first."""
+
+    values: Floats
+    groups: Ints | None
 
 
 class Calibrator(Stateful):
@@ -29,6 +64,7 @@ class Calibrator(Stateful):
     """
 
     saved = ("recipe", "score", "grouping", "level", "pools", "queue", "held", "fold", "size")
+    saved_as = "calibrator"
 
     def __init__(
         self,
@@ -52,12 +88,13 @@ class Calibrator(Stateful):
         self.grouping = grouping or Pooled()
         self.level = level or Fixed()
         self.pools = Pools(window)
-        self.queue: deque[tuple[Floats, int | Ints]] = deque()
-        self.held: list[tuple[Floats, Ints | None]] = []  # resolved scores that wait for the next fold
+        self.queue: deque[Issued] = deque()
+        self.held: list[Scores] = []  # resolved scores that wait for the next fold
         self.fold = 0
         self.size = 0
-        parts = " ".join(type(part).__name__ for part in (self.score, self.grouping, self.level))
-        self.recipe = f"{parts}, horizon {horizon}, coverage {coverage}, window {window or None}, refresh {refresh}"
+        parts = {"score": self.score, "pools": self.grouping, "level": self.level}
+        self.recipe: dict[str, Any] = {role: PART_NAMES.get(type(part), "own") for role, part in parts.items()}
+        self.recipe |= {"horizon": horizon, "coverage": coverage, "window": window or 0, "refresh": refresh}
 
     @property
     def due(self) -> bool:
@@ -95,10 +132,9 @@ class Calibrator(Stateful):
             width[empty] = 0.0
             crossed += int(empty.sum())
 
-        ticket = np.array((low, high, unit, lower, upper))
         if ignored is not None:
-            ticket[2, ignored] = np.nan
-        self.queue.append((ticket, groups))
+            unit = np.where(ignored, np.nan, unit)
+        self.queue.append(Issued(low.copy(), high.copy(), unit, lower.copy(), upper.copy(), groups))
         rate = miss_rate[groups] if isinstance(miss_rate, np.ndarray) else miss_rate
         return Intervals(lower, upper, width, scale, rate, stretch, crossed)
 
@@ -106,10 +142,9 @@ class Calibrator(Stateful):
         """Take the labels of the oldest session in the queue, NaN where there is none."""
         if not self.due:
             raise InputError(f"no label is due: the oldest interval is not yet {self.horizon} sessions old")
-        ticket, groups = self.queue.popleft()
+        low, high, unit, lower, upper, groups = self.queue.popleft()
         actual = grown(actual, self.size, np.nan)
-        outcome = actual[: ticket.shape[1]]
-        low, high, unit, lower, upper = ticket
+        outcome = actual[: len(low)]
         scores = np.maximum(low - outcome, outcome - high) / unit
         slots = np.isfinite(scores).nonzero()[0]
         missed = ((outcome < lower) | (outcome > upper)).take(slots)
@@ -120,7 +155,7 @@ class Calibrator(Stateful):
         self.grouping.resolve(actual)
         self.level.resolve(actual, slots, missed, lower.take(slots) > -np.inf, credited, 1 - self.coverage)
         if len(slots):
-            session = (scores.take(slots), None if pooled else credited)
+            session = Scores(scores.take(slots), None if pooled else credited)
             if self.refresh == "session":
                 self.pools.add(*session)
             else:
@@ -135,6 +170,7 @@ class Calibrator(Stateful):
         self.set_state(unpack(saved))
 
     def set_state(self, state: dict[str, Any]) -> None:
+        state = self.upgraded(state)
         if state.get("recipe") != self.recipe:
             raise InputError(f"the state is of another calibrator ({state.get('recipe')}), not of ({self.recipe})")
         super().set_state(state)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints
+from conformal_nt.arrays import Floats, Ints, known
 from conformal_nt.conformal.sections import Forecast
 from conformal_nt.conformal.volatility import ImpliedReturns
 from conformal_nt.errors import InputError
@@ -86,10 +86,10 @@ class ByRegime(Stateful):
         self.ordered = sorted(self.past)
 
     def _observe(self, returns: Floats) -> None:
-        known = returns[returns == returns]
-        if len(known):
+        seen = returns[known(returns)]
+        if len(seen):
             self.sessions += 1
-            market = float(np.add.reduce(known)) / len(known)
+            market = float(np.add.reduce(seen)) / len(seen)
             self.variance += (market**2 - self.variance) / min(self.sessions, MARKET_SPAN)
             self.long_run += (math.sqrt(self.variance) - self.long_run) / min(self.sessions, REGIME_MEMORY)
 

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from conformal_nt.arrays import Floats, Ints
+from conformal_nt.state import record
 
 
+@record("forecast")
 class Forecast(NamedTuple):
     """Everything here is known at the session's close."""
 
@@ -17,6 +19,10 @@ class Forecast(NamedTuple):
     """A series such as VIX, NaN before it starts. Without one, regimes come from the market's volatility."""
     groups: Ints | None = None
     fold: int = 0
+    true_range: Floats | None = None
+    """Today's range, the gap from the last close included, as a share of that close; NaN without a high and a low."""
+    floored: bool = False
+    """Whether no return can fall below -100%, as with anything but futures."""
 
 
 class Intervals(NamedTuple):

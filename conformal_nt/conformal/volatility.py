@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, grown
+from conformal_nt.arrays import Bools, Floats, grown, known
 from conformal_nt.state import Stateful
 
 # docs/methods.md gives the reason for each constant.
@@ -43,10 +43,10 @@ class Volatility(Stateful):
 
     def update(self, returns: Floats, mean_returns: Floats) -> None:
         self.make_room(len(returns))
-        seen = returns == returns
-        if not (known := np.count_nonzero(seen)):
+        seen = known(returns)
+        if not (count := int(np.count_nonzero(seen))):
             return
-        if known < len(returns):
+        if count < len(returns):
             returns = np.where(seen, returns, 0.0)
         self.age += seen
         rates = seen / np.minimum(SPANS, np.maximum(self.age, 1.0))  # a plain mean while the symbol is young
@@ -55,7 +55,7 @@ class Volatility(Stateful):
 
         fast, medium, slow = self.averages[0], self.averages[1], self.averages[2]
         still = fast <= FROZEN_RATIO * slow + LEAST
-        moving, count = seen, int(known)
+        moving = seen
         self.frozen = None
         if np.count_nonzero(still):
             self.age[still], moving, self.frozen = 0, seen > still, still
@@ -87,7 +87,7 @@ class ImpliedReturns(Stateful):
         self.gap = grown(self.gap, size, horizon) + 1
         self.session += 1
         label = np.log1p(np.maximum(actual, -0.9))
-        seen, change = label == label, label - self.last
+        seen, change = known(label), label - self.last
         returns = np.where(self.gap < horizon, change / np.sqrt(2 * self.gap), label / horizon**0.5)
         if horizon > 1:
             row, consecutive = self.recent[self.session % horizon], seen & (self.gap == 1) & (change != 0)

@@ -6,6 +6,7 @@ from conformal_nt.arrays import Floats, Ints
 from conformal_nt.conformal import Forecast
 from conformal_nt.pipeline.pipeline import Step
 from conformal_nt.state import Stateful
+from conformal_nt.state.fields import restored
 
 
 class Entry(NamedTuple):
@@ -58,7 +59,7 @@ class Journal(Stateful):
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Append a saved stretch of sessions."""
-        self.entries += [Entry(day, Forecast(*forecast), *rest) for day, forecast, *rest in state["entries"]]
+        self.entries += [Entry(day, restored(None, forecast), *rest) for day, forecast, *rest in state["entries"]]
         self.labels += [(day, actual) for day, actual in state["labels"]]
         self.fills += [Fill(*fill) for fill in state["fills"]]
         self.marks += [Mark(*mark) for mark in state["marks"]]

@@ -1,7 +1,7 @@
 """A cross-section in, a decision out."""
 
 from collections import Counter, deque
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -112,10 +112,6 @@ class Pipeline(Stateful):
         return Step(
             day, forecast, intervals, basket if tradable else None, weights, rebalance, moves.delisted, resolved
         )
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
-        self.counts = Counter(self.counts)
 
     def _size(self, day: int, forecast: Forecast, intervals: Intervals, rebalance: bool) -> tuple[Ints, list[Floats]]:
         settings, market = self.settings, self.market
