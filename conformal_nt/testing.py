@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose, assert_array_equal
 
-from conformal_nt.analysis.grid import Grid
+from conformal_nt.analysis.matrix import SessionMatrix
 from conformal_nt.arrays import Floats
+from conformal_nt.assembly import make_pipeline
 from conformal_nt.conformal import Calibrator, Forecast
 from conformal_nt.data.inputs import load_inputs
 from conformal_nt.data.simulated import simulate_bars
 from conformal_nt.pipeline.journal import Journal
-from conformal_nt.pipeline.market import Closes
-from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.settings.run import Settings
 from conformal_nt.state import pack, unpack
 
@@ -67,7 +66,7 @@ def check_sizer(sizer: Any, **options: Any) -> None:
     do the symbols' names; and saving and loading equals an unbroken run.
     """
     settings = Settings.from_options(
-        {"horizon": 5, "top_k": 4, "min_train": 30, "max_weight": 0.4, "schedule": 20} | options
+        {"horizon": 5, "top_k": 4, "min_train": 30, "max_weight": 0.4, "schedule": 20, "all_starts": False} | options
     )
     bars = simulate_bars(8, 260, seed=1)
 
@@ -75,14 +74,14 @@ def check_sizer(sizer: Any, **options: Any) -> None:
         own, journal = settings.replace(sizers=(choice,)), Journal()
         inputs = load_inputs(frame, own)
         assert inputs.panel
-        pipeline = Pipeline(own, inputs.tables)
+        pipeline = make_pipeline(own, inputs.tables)
         for session in inputs.panel:
             if restart and session.day % 23 == 0:
-                saved, pipeline = pack(pipeline.get_state()), Pipeline(own, inputs.tables)
+                saved, pipeline = pack(pipeline.get_state()), make_pipeline(own, inputs.tables)
                 pipeline.set_state(unpack(saved))
-            if step := pipeline.step(Closes(session.day, session.symbols, session.close)):
+            if step := pipeline.step(session):
                 journal.add(step)
-        return Grid(pipeline, journal).weights().select("timestamp", "symbol", "weight")
+        return SessionMatrix(pipeline, journal).weights().select("timestamp", "symbol", "weight")
 
     whole = weights(bars)
     values = whole["weight"].to_numpy()

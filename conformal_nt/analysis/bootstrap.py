@@ -24,8 +24,6 @@ def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int)
 
     Ledoit and Wolf (2008), Robust Performance Hypothesis Testing with the Sharpe Ratio.
     """
-    from arch.bootstrap import IIDBootstrap  # takes a second to import
-
     count = len(excess)
     blocks = count // block
     wrapped = np.concatenate((excess, excess[: block - 1]))
@@ -45,9 +43,7 @@ def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int)
         return ratio[:, left] - ratio[:, right], np.maximum(error, 1e-300)
 
     difference, error = (value[0] for value in statistic(moments[None]))
-    sampler, needed = IIDBootstrap(moments, seed=0), REPLICATES * blocks
-    starts = np.concatenate([np.asarray(sampler.update_indices()) for _ in range(-(-needed // count))])
-    draws = starts[:needed].reshape(REPLICATES, blocks)
+    draws = np.random.default_rng(0).integers(count, size=(REPLICATES, blocks))
     drawn, drawn_error = map(
         np.concatenate, zip(*(statistic(moments[part]) for part in np.array_split(draws, 40)), strict=True)
     )

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.grid import dates
+from conformal_nt.analysis.matrix import dates
 from conformal_nt.arrays import Bools, Floats, Ints
 
 UNIVERSE = "whole universe"
@@ -39,7 +39,7 @@ class Periods:
         """Arrays shaped like `gross`, with a further column for each of `more_names`, in long form."""
         names = [*self.sizers, *more_names]
         sizers = pl.Series("sizer", names).gather(np.tile(np.arange(len(names)), len(self.days)))
-        values = (pl.Series(name, grid.ravel()) for name, grid in columns.items())
+        values = (pl.Series(name, matrix.ravel()) for name, matrix in columns.items())
         return pl.DataFrame([dates(self.days.repeat(len(names))), sizers, *values])
 
     def where(self, kept: Bools) -> Self:

@@ -1,13 +1,10 @@
 """Whether one sizer really beats another."""
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 
 from conformal_nt.analysis.bootstrap import LEVEL, sharpe_differences
 from conformal_nt.analysis.performance import Periods, sharpe
-from conformal_nt.analysis.second_core import submit
 
 BASELINES = ("equal", "inverse-vol")
 LEAST_HORIZONS = 24
@@ -19,33 +16,36 @@ SCHEMA = pl.Schema(
 )
 
 
-def start_comparisons(periods: Periods) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    """Begin the bootstrap. The call that is returned takes the Sharpe ratios by start date and gives the table."""
+def compare_sizers(periods: Periods, starts: pl.DataFrame) -> pl.DataFrame:
+    """Each sizer against each baseline. `starts` has the sizers' Sharpe ratios by start date."""
     pairs = _pairs(periods)
     if not pairs or _too_short(periods):
-        return lambda starts: pl.DataFrame(schema=SCHEMA)
+        return pl.DataFrame(schema=SCHEMA)
     horizons = len(periods.days) / periods.per_horizon
     block = max(periods.per_horizon, round(periods.per_horizon * horizons ** (1 / 3) / 2))
-    bootstrap = submit(sharpe_differences, periods.excess, pairs, block)
-
-    def table(starts: pl.DataFrame) -> pl.DataFrame:
-        by_start = starts["sharpe"].to_numpy().reshape(-1, len(periods.sizers))
-        ratios, rows = sharpe(periods.excess, periods.per_year), []
-        for (one, other), _, margin, p_value, alone in zip(pairs, *bootstrap(), strict=True):
-            difference, margin = ratios[one] - ratios[other], margin * periods.per_year**0.5
-            better, worse = (one, other) if difference > 0 else (other, one)
-            holds = len(by_start) and (by_start[:, better] > by_start[:, worse]).all()
-            rows.append(
-                (
-                    *(periods.sizers[one], periods.sizers[other], difference, difference - margin, difference + margin),
-                    *(p_value, alone, _break_even(periods, one, other)),
-                    *(int((by_start[:, one] > by_start[:, other]).sum()), len(by_start)),
-                    periods.sizers[better] if p_value <= LEVEL and holds else None,
-                )
-            )
-        return pl.DataFrame(rows, SCHEMA, orient="row")
-
-    return table
+    tested = sharpe_differences(periods.excess, pairs, block)
+    by_start = starts["sharpe"].to_numpy().reshape(-1, len(periods.sizers))
+    ratios, rows = sharpe(periods.excess, periods.per_year), []
+    for number, (one, other) in enumerate(pairs):
+        difference, margin = ratios[one] - ratios[other], tested.margin[number] * periods.per_year**0.5
+        better, worse = (one, other) if difference > 0 else (other, one)
+        holds = len(by_start) and (by_start[:, better] > by_start[:, worse]).all()
+        rows.append(
+            {
+                "sizer": periods.sizers[one],
+                "baseline": periods.sizers[other],
+                "difference": difference,
+                "low": difference - margin,
+                "high": difference + margin,
+                "p_value": tested.p_value[number],
+                "p_value_alone": tested.p_value_alone[number],
+                "break_even_bps": _break_even(periods, one, other),
+                "starts_ahead": int((by_start[:, one] > by_start[:, other]).sum()),
+                "starts": len(by_start),
+                "winner": periods.sizers[better] if tested.p_value[number] <= LEVEL and holds else None,
+            }
+        )
+    return pl.DataFrame(rows, SCHEMA)
 
 
 def verdict(comparisons: pl.DataFrame, periods: Periods) -> str:
@@ -60,7 +60,7 @@ def verdict(comparisons: pl.DataFrame, periods: Periods) -> str:
         f"{abs(row['difference']):.2f} in Sharpe ratio (p = {row['p_value']:.3f})"
         for row in comparisons.drop_nulls("winner").sort("p_value", maintain_order=True).iter_rows(named=True)
     ]
-    tried = f"{comparisons.height} comparison" + "s" * (comparisons.height > 1)
+    tried = f"{comparisons.height} comparison" + ("s" if comparisons.height > 1 else "")
     if wins:
         return f"After costs, from every start date and allowing for {tried}, {' and '.join(wins)}."
     closest = comparisons.sort("p_value", "p_value_alone").row(0, named=True)

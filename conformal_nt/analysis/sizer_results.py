@@ -7,22 +7,19 @@ import polars as pl
 
 from conformal_nt.analysis.labelled import LabelledReturns
 from conformal_nt.analysis.performance import UNIVERSE, Periods, drawdown, growth, measures, weight_measures
-from conformal_nt.analysis.significance import start_comparisons, verdict
+from conformal_nt.analysis.significance import compare_sizers, verdict
 
 BASES = ("gross", "net")
 
 
 class SizerResults:
-    """The bootstrap starts at construction, so that it can run on the second core until `complete` needs it."""
-
     def __init__(self, periods: Periods, labelled: LabelledReturns, headline: str) -> None:
         self.periods, self.labelled, self.headline = periods, labelled, headline
-        self.comparisons = start_comparisons(periods)
 
     def complete(self) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
-        periods, grid = self.periods, self.labelled.grid
-        weights, starts = grid.weights(), self.labelled.by_start()
-        held = weight_measures(weights, int(grid.rebalance.sum()), not grid.traded[grid.rebalance][0].any())
+        periods, matrix = self.periods, self.labelled.matrix
+        weights, starts = matrix.weights(), self.labelled.by_start()
+        held = weight_measures(weights, int(matrix.rebalance.sum()), not matrix.traded[matrix.rebalance][0].any())
         sizers, rows = {}, []
         for column, name in enumerate(periods.sizers):
             measured = {basis: self._measures(getattr(periods, basis)[:, column]) for basis in BASES}
@@ -31,7 +28,7 @@ class SizerResults:
             rows += [{"sizer": name, "basis": basis} | measured[basis] | trading for basis in BASES]
         universe = self._measures(periods.universe)
         net = np.column_stack((periods.net, periods.universe))
-        comparisons = self.comparisons(starts)
+        comparisons = compare_sizers(periods, starts)
         summary = {
             "verdict": verdict(comparisons, periods),
             "headline_basis": self.headline,

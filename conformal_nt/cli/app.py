@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 import conformal_nt
-from conformal_nt.analysis.second_core import second_core
 from conformal_nt.cli import data, paper
 from conformal_nt.cli.options import Bars, Out, with_options
 from conformal_nt.errors import RunError
@@ -29,14 +28,14 @@ app.add_typer(data.app, name="data")
 @with_options(Settings)
 def demo(out: Out = Path("demo-run"), *, options: dict[str, Any]) -> None:
     """Compare the sizers on 20 real stocks, with no files and no network."""
-    _run_with_bootstrap("demo", out=out, **_checked(options))
+    _run("demo", out=out, **_checked(options))
 
 
 @app.command()
 @with_options(Settings)
 def compare(bars: Bars, out: Out = None, *, options: dict[str, Any]) -> None:
     """Backtest each sizer in the engine, and test whether any is better."""
-    _run_with_bootstrap("compare", bars, out=out, **_checked(options))
+    _run("compare", bars, out=out, **_checked(options))
 
 
 @app.command()
@@ -50,7 +49,7 @@ def calibrate(predictions: Predictions, out: Out = None, bars: OptionalBars = No
 @with_options(SizingOptions)
 def study(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Compare the sizers on your predictions' labels, with no engine."""
-    _run_with_bootstrap("study", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
+    _run("study", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
 
 
 @app.command()
@@ -81,8 +80,3 @@ def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
 
     show_run(run, Path(out))
     return run
-
-
-def _run_with_bootstrap(job: str, *arguments: Any, out: Path | None, **options: Any) -> None:
-    with second_core("arch.bootstrap", "conformal_nt.analysis.bootstrap"):
-        _run(job, *arguments, out=out, **options)

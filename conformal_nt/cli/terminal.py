@@ -1,5 +1,6 @@
 """Results in the terminal. Users' text is never read as markup."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,14 +70,12 @@ def show_status(status: "Status") -> None:
     console.print(f"Next rebalance: {summary['next_rebalance']}.")
     if coverage := summary["coverage"]:
         band = f"; chance allows {coverage['chance_low']:.1%} to {coverage['chance_high']:.1%}"
-        known = coverage["chance_low"] == coverage["chance_low"]
-        console.print(
-            f"Coverage over the last {coverage['sessions']} sessions: {coverage['observed']:.1%}{band * known}."
-        )
+        band = "" if math.isnan(coverage["chance_low"]) else band
+        console.print(f"Coverage over the last {coverage['sessions']} sessions: {coverage['observed']:.1%}{band}.")
     price = {"symbol": ("Symbol", ""), "price": ("Last close", ",.6g")}
-    positions = price | {"shares": ("Held", ",.0f"), "value": ("Value", ",.2f"), "weight": ("Weight", ".1%")}
+    positions = price | {"shares": ("Held", ",.10g"), "value": ("Value", ",.2f"), "weight": ("Weight", ".1%")}
     reasons = {name: (name.capitalize(), ".2%") for name in ("prediction", "lower", "upper", "weight")}
-    orders = price | {"side": ("Side", ""), "shares": ("Size", ",")} | reasons
+    orders = price | {"side": ("Side", ""), "shares": ("Size", ",.10g")} | reasons
     show_table(formatted("Positions", status.positions, positions))
     show_table(formatted("Orders for the next open", status.orders, orders))
     for message in summary["messages"]:
@@ -104,7 +103,7 @@ def show_check(check: "DataCheck") -> None:
         ("Frozen quotes", check.frozen, {"first": "", "last": "", "bars": ",", "close": ".6g"}),
     ):
         columns = {name: (name.replace("_", " ").capitalize(), form) for name, form in ({"symbol": ""} | forms).items()}
-        shown = f" ({TOP_ROWS} of {frame.height:,})" * (frame.height > TOP_ROWS)
+        shown = f" ({TOP_ROWS} of {frame.height:,})" if frame.height > TOP_ROWS else ""
         show_table(formatted(title + shown, frame.head(TOP_ROWS), columns))
     show_repairs(check.repairs, check.notes)
 

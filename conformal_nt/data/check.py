@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
+from conformal_nt.data.panel import Rows
 from conformal_nt.data.parsing.source import Source
-from conformal_nt.pipeline.market import DELISTED_AFTER, STRAY_SHARE
+from conformal_nt.days import date_of
+from conformal_nt.pipeline.listings import DELISTED_AFTER, Listings
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 _FROZEN_BARS = 5
@@ -114,15 +115,14 @@ def frozen_quotes(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _stray_dates(frame: pl.DataFrame) -> list[date]:
-    """Dates on which under 2% of the live symbols have a bar, judged from the past alone as a run judges them."""
-    codes = frame["symbol"].cast(pl.Enum(frame["symbol"].unique())).to_physical().to_numpy()
-    last_seen = np.full(int(codes.max()) + 1, -DELISTED_AFTER - 1)
-    stray, session, start = [], 0, 0
-    for count, day in frame["timestamp"].rle().struct.unnest().iter_rows():
-        if count < STRAY_SHARE * np.count_nonzero(session - last_seen <= DELISTED_AFTER):
-            stray.append(day)
+    """The dates that a run would not count as sessions."""
+    rows, listings, stray = Rows(frame), Listings(), []
+    for day in rows.days:
+        symbols = rows.symbols_on(day)
+        is_session = listings.is_session(day, len(symbols))
+        listings.count_date(day, len(symbols))
+        if is_session:
+            listings.advance(listings.slots_of(symbols))
         else:
-            last_seen[codes[start : start + count]] = session
-            session += 1
-        start += count
+            stray.append(date_of(day))
     return stray

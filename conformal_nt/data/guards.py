@@ -97,8 +97,9 @@ class _ReturnsAhead:
 
     def __call__(self, horizon: int) -> Floats:
         panel = self.panel
-        base = np.abs(self._at(panel.quoted if panel.futures else panel.close, 0))
-        returns: Floats = (self._at(panel.close, horizon) - self._at(panel.close, 0)) / np.where(base, base, np.nan)
+        base = np.abs(self._at(panel.close if panel.futures else panel.earning, 0))
+        change = self._at(panel.earning, horizon) - self._at(panel.earning, 0)
+        returns: Floats = change / np.where(base, base, np.nan)
         return returns
 
     def _at(self, prices: Floats, sessions: int) -> Floats:

@@ -9,10 +9,10 @@ import polars as pl
 
 from conformal_nt.data.bars import read_bars
 from conformal_nt.data.guards import check_overlap, check_predictions, matched
-from conformal_nt.data.panel import Panel, traded_prices
+from conformal_nt.data.panel import Panel, as_futures
 from conformal_nt.data.parsing.source import Loaded, Source, fingerprint
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_series
+from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.user_tables import Series, UserTables
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
@@ -29,6 +29,7 @@ class Inputs:
     panel: Panel | None = None
     tables: UserTables = field(default_factory=UserTables)
     multipliers: dict[str, float] | None = None
+    terms: dict[str, dict[str, Any]] = field(default_factory=dict)
     rate: Callable[[int], float] = lambda day: 0.0
     repairs: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -45,8 +46,9 @@ def load_inputs(bars: Source | None, settings: Settings, *, outcomes_from_predic
     inputs = Inputs(settings)
     if bars is not None:
         loaded = read_bars(bars, settings, futures=settings.contracts is not None)
-        futures = settings.contracts is not None or "backadj_close" in loaded.frame.columns
-        inputs.panel = Panel(traded_prices(inputs.take("bars", loaded), futures), loaded.name, futures)
+        frame = inputs.take("bars", loaded)
+        futures = settings.contracts is not None or "backadj_close" in frame.columns
+        inputs.panel = Panel(as_futures(frame) if futures else frame, loaded.name)
     load_tables(inputs, outcomes_from_predictions=outcomes_from_predictions)
     return inputs
 
@@ -78,6 +80,10 @@ def load_tables(inputs: Inputs, *, outcomes_from_predictions: bool = False) -> N
     if settings.contracts is not None:
         inputs.multipliers = read_contracts(settings.contracts, settings)
         require_all(panel, inputs.multipliers, "--contracts", "multiplier")
+    if settings.instruments is not None:
+        inputs.terms = read_instruments(settings.instruments, settings)
+        if panel and inputs.terms.keys().isdisjoint(panel.symbols):
+            raise InputError(f"--instruments: it gives terms for no symbol of {panel.name}")
     load_rate(inputs)
     inputs.tables = UserTables(predictions, features, regime, groups, outcomes_from_predictions)
 

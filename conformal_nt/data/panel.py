@@ -1,27 +1,15 @@
-"""Bars at the prices that trade, one session at a time."""
+"""Canonical bars, served one date at a time."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from conformal_nt.arrays import Bools, Floats, Ints
+from conformal_nt.arrays import Floats, Ints
 from conformal_nt.errors import InputError
+from conformal_nt.pipeline.bars import Bars
 
-LEAST_PRICE, MOST_PRICE = 1e-6, 1e12
-
-
-class Session(NamedTuple):
-    """One date's bars. Prices are adjusted; `open` and `volume` are NaN where unknown."""
-
-    day: int
-    symbols: list[str]
-    open: Floats
-    close: Floats
-    quoted: Floats
-    volume: Floats
-    rolled: Bools
+LEAST_PRICE, MOST_PRICE = 1e-12, 1e12
 
 
 def earning_column(bars: pl.DataFrame) -> str:
@@ -29,36 +17,19 @@ def earning_column(bars: pl.DataFrame) -> str:
     return next(name for name in ("backadj_close", "adj_close", "close") if name in bars.columns)
 
 
-def traded_prices(bars: pl.DataFrame, futures: bool) -> pl.DataFrame:
-    """Canonical bars with the open and the close adjusted, and the file's close kept as `quoted`."""
-    close = pl.col("close")
-    earning = earning_column(bars)
-
-    opened = pl.col("open") if "open" in bars.columns else pl.lit(None, pl.Float64)
-    if earning == "backadj_close":
-        opened += pl.col(earning) - close
-    elif earning == "adj_close":
-        opened *= pl.col(earning) / close
-    return bars.select(
-        "timestamp",
-        "symbol",
-        open=opened,
-        close=pl.col(earning),
-        quoted=close,
-        volume=pl.col("volume") if "volume" in bars.columns else pl.lit(None, pl.Float64),
-        rolled=_rolled(bars) if futures else pl.lit(False),
-    )
-
-
-def _rolled(bars: pl.DataFrame) -> pl.Expr:
-    if "contract" in bars.columns:
+def as_futures(bars: pl.DataFrame) -> pl.DataFrame:
+    """Canonical bars with the price that trades in `backadj_close`, and `rolled` on each change of contract."""
+    if "contract" in bars.columns and bars["contract"].count():
         contract = pl.col("contract").forward_fill()
-        changed = contract != contract.shift()
+        rolled = (contract != contract.shift()).over("symbol")
     elif "backadj_close" in bars.columns:  # the adjustment steps at each roll, and only then
-        changed = (pl.col("backadj_close") - pl.col("close")).diff().abs() > 1e-5 * pl.col("close").abs()
+        rolled = ((pl.col("backadj_close") - pl.col("close")).diff().abs() > 1e-5 * pl.col("close").abs()).over(
+            "symbol"
+        )
     else:
-        return pl.lit(False)
-    return changed.over("symbol").fill_null(False)
+        rolled = pl.lit(False)
+    bars = bars.with_columns(backadj_close=earning_column(bars), rolled=rolled.fill_null(False))
+    return bars.drop("adj_close", "split", "dividend", strict=False)
 
 
 class Rows:
@@ -79,23 +50,30 @@ class Rows:
 
 
 class Panel(Rows):
-    def __init__(self, prices: pl.DataFrame, name: str, futures: bool) -> None:
-        """`prices` come from `traded_prices`."""
-        super().__init__(prices)
-        self.name, self.futures = name, futures
-        least = -MOST_PRICE if futures else LEAST_PRICE
-        for column in ("open", "close"):
-            if (wrong := prices.filter(~pl.col(column).is_between(least, MOST_PRICE))).height:
-                date, symbol, price = wrong.select("timestamp", "symbol", column).row(0)
-                rule = f"an adjusted {column} must lie between {least:g} and {MOST_PRICE:g}"
-                raise InputError(f"{name} ({symbol} on {date}): {rule}; the value is {price}")
-        self.open, self.close, self.quoted, self.volume, self.rolled = (
-            prices[column].to_numpy() for column in Session._fields[2:]
-        )
+    """`bars` are canonical and, if they are futures, have been through `as_futures`."""
 
-    def __iter__(self) -> Iterator[Session]:
+    def __init__(self, bars: pl.DataFrame, name: str) -> None:
+        super().__init__(bars)
+        self.name, self.futures = name, "backadj_close" in bars.columns
+        least = -MOST_PRICE if self.futures else LEAST_PRICE
+        for column in {"open", "close", "backadj_close"} & {*bars.columns}:
+            if (wrong := bars.filter(~pl.col(column).is_between(least, MOST_PRICE))).height:
+                date, symbol, price = wrong.select("timestamp", "symbol", column).row(0)
+                rule = f"the {column} must lie between {least:g} and {MOST_PRICE:g}"
+                raise InputError(f"{name} ({symbol} on {date}): {rule}; the value is {price}")
+        given = [column for column in Bars._fields[2:] if column in bars.columns and bars[column].count()]
+        self.columns = {column: bars[column].to_numpy() for column in given}
+        self.close: Floats = self.columns["close"]
+        self.earning: Floats = self.columns[earning_column(bars.select(given))]
+
+    def __iter__(self) -> Iterator[Bars]:
         for day, rows in self.rows.items():
-            yield Session(
-                *(day, self.symbols_on(day), self.open[rows], self.close[rows]),
-                *(self.quoted[rows], self.volume[rows], self.rolled[rows]),
-            )
+            yield Bars(day, self.symbols_on(day), **{name: values[rows] for name, values in self.columns.items()})
+
+    def price_ranges(self) -> dict[str, tuple[float, float]]:
+        """Each symbol's lowest and highest close, in size."""
+        sizes, count = np.abs(self.close), len(self.symbols)
+        lowest, highest = np.full(count, np.inf), np.zeros(count)
+        np.minimum.at(lowest, self.codes, sizes)
+        np.maximum.at(highest, self.codes, sizes)
+        return dict(zip(self.symbols, zip(lowest.tolist(), highest.tolist(), strict=True), strict=True))

@@ -9,7 +9,7 @@ import polars as pl
 
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.data.panel import Rows
-from conformal_nt.forecast.forecaster import Given
+from conformal_nt.forecast.forecaster import UserRows
 
 
 class BySlot(Rows):
@@ -21,11 +21,15 @@ class BySlot(Rows):
         self._slots: Ints = np.zeros(0, np.int64)
         self._universe = -1
 
-    def on(self, day: int, slot: dict[str, int]) -> Floats:
-        if len(slot) != self._universe:
-            self._slots, self._universe = np.array([slot.get(name, -1) for name in self.symbols], np.int64), len(slot)
-        section = np.empty((len(self.values), len(slot) + 1))  # the spare slot takes symbols that have no bar yet
-        section.fill(np.nan)
+    def on(self, day: int, symbols: list[str]) -> Floats:
+        """One row per column. `symbols` names each slot; a symbol that was listed twice is at its later one."""
+        if len(symbols) != self._universe:
+            slot = {symbol: slot for slot, symbol in enumerate(symbols)}
+            self._slots, self._universe = (
+                np.array([slot.get(name, -1) for name in self.symbols], np.int64),
+                len(symbols),
+            )
+        section = np.full((len(self.values), len(symbols) + 1), np.nan)  # the spare takes those with no bar yet
         if rows := self.rows.get(day):
             section[:, self._slots.take(self.codes[rows])] = self.values[:, rows]
         return section[:, :-1]
@@ -58,7 +62,8 @@ class UserTables:
         self.forecasts = self._outcomes = self._features = None
         self._folds = Series(pl.DataFrame({"timestamp": [], "value": []}), 0)
         if predictions is not None:
-            self.forecasts = BySlot(predictions, ["prediction", *(["q_lower", "q_upper"] * self.has_quantiles)])
+            quantiles = ["q_lower", "q_upper"] if self.has_quantiles else []
+            self.forecasts = BySlot(predictions, ["prediction", *quantiles])
             if self.outcomes_from_predictions and "actual" in columns:
                 self._outcomes = BySlot(predictions, ["actual"])
             self._folds = Series(_folds(predictions), 0)
@@ -67,26 +72,32 @@ class UserTables:
         self.has_outcomes = self._outcomes is not None
         self._regime = None if self.regime is None else Series(self.regime, np.nan)
 
-    def today(self, day: int, slot: dict[str, int]) -> Given:
+    def today(self, day: int, symbols: list[str]) -> UserRows:
         prediction = quantiles = fold = None
         if self.forecasts:
-            section = self.forecasts.on(day, slot)
+            section = self.forecasts.on(day, symbols)
             prediction, quantiles = section[0], section[1:] if self.has_quantiles else None
             fold = int(self._folds(day))
-        features = self._features.on(day, slot) if self._features else None
+        features = self._features.on(day, symbols) if self._features else None
         regime = self._regime(day) if self._regime else None
-        return Given(prediction, quantiles, fold, features, regime, self._groups(slot))
+        return UserRows(prediction, quantiles, fold, features, regime, self._groups(symbols))
 
-    def outcomes(self, day: int, slot: dict[str, int]) -> Floats | None:
-        return self._outcomes.on(day, slot)[0] if self._outcomes else None
+    def outcomes(self, day: int, symbols: list[str], from_bars: Floats | None) -> Floats:
+        if self._outcomes is None:
+            assert from_bars is not None
+            return from_bars
+        actual: Floats = self._outcomes.on(day, symbols)[0]
+        return actual
 
-    def _groups(self, slot: dict[str, int]) -> Ints | None:
+    def _groups(self, symbols: list[str]) -> Ints | None:
         if self.groups is None:
             return None
-        if len(slot) != len(self._group_numbers):
+        if len(symbols) != len(self._group_numbers):
             # Numbered as they first appear, so that a later listing renumbers nothing.
             numbers: dict[Any, int] = {}
-            self._group_numbers = np.array([numbers.setdefault(self.groups.get(name), len(numbers)) for name in slot])
+            self._group_numbers = np.array(
+                [numbers.setdefault(self.groups.get(name), len(numbers)) for name in symbols]
+            )
         return self._group_numbers
 
 

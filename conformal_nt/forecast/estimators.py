@@ -12,7 +12,6 @@ from sklearn.utils import get_tags
 from conformal_nt.arrays import Floats
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.forecast.quantile import LinearQuantileRegressor
-from conformal_nt.plugins import load_plugin
 from conformal_nt.state import Stateful
 
 SEED = 0
@@ -57,19 +56,22 @@ class Estimators(Stateful):
 
 
 def regressor(choice: Any, window: int) -> Estimators:
-    model = _boosting() if choice == "gbm" else load_plugin(choice, "--model", ("fit",), ("ridge", "gbm"))
-    return Estimators([model], window)
+    """`choice` is "gbm" or an estimator."""
+    return Estimators([_boosting() if choice == "gbm" else choice], window)
 
 
 def quantile_regressors(choice: Any, coverage: float, window: int) -> Estimators:
-    """The pair of models for the lower and the upper quantile of a central interval."""
+    """The pair of models for the lower and the upper quantile of a central interval.
+
+    `choice` is "linear", "gbm" or an estimator.
+    """
     max_rows = None
     if choice == "linear":
         model, max_rows = make_pipeline(StandardScaler(), LinearQuantileRegressor()), LINEAR_QUANTILE_ROWS
     elif choice == "gbm":
         model = _boosting().set_params(loss="quantile")
     else:
-        model = load_plugin(choice, "--quantile-model", ("fit",), ("linear", "gbm"))
+        model = choice
     tail = (1 - coverage) / 2
     return Estimators([_at_quantile(model, quantile) for quantile in (tail, 1 - tail)], window, max_rows)
 

@@ -1,20 +1,17 @@
-"""Today's forecast, from whichever source the settings name."""
+"""Today's forecast, from the user's own predictions or from a model."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints
-from conformal_nt.conformal import Forecast
+from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.forecast.history import History
-from conformal_nt.forecast.ridge import RankToReturn, Ridge, centred_ranks
-from conformal_nt.forecast.walk_forward import Learner, WalkForward
-from conformal_nt.pipeline.market import Moves
-from conformal_nt.settings.run import Settings
+from conformal_nt.forecast.ridge import centred_ranks
+from conformal_nt.forecast.walk_forward import WalkForward
 from conformal_nt.state import Stateful
 
 
-class Given(NamedTuple):
+class UserRows(NamedTuple):
     """Today's rows of the user's own tables, by slot."""
 
     prediction: Floats | None = None
@@ -25,56 +22,51 @@ class Given(NamedTuple):
     groups: Ints | None = None
 
 
+class Predicted(NamedTuple):
+    prediction: Floats
+    q_lower: Floats | None
+    q_upper: Floats | None
+    fold: int
+
+
 class Forecaster(Stateful):
-    saved = ("models",)
+    """
+    Parameters
+    ----------
+    point
+        Forecasts returns from features or, where the user gives scores, from their ranks. None passes the user's own
+        predictions on.
+    quantiles
+        Forecasts the two quantiles, where the calibrator needs them and the user gives none.
+    """
 
-    def __init__(self, settings: Settings, fits_quantiles: bool) -> None:
-        self.point = self._walk(self._point_learner(settings), settings)
-        self.quantiles = self._walk(self._quantile_learner(settings) if fits_quantiles else None, settings)
-        self.models = tuple(model for model in (self.point, self.quantiles) if model)
+    saved = ("point", "quantiles")
 
-    def issue(self, given: Given, moves: Moves, history: History | None) -> Forecast:
-        features = given.features
-        if features is None and history and (given.prediction is None or self.quantiles):
+    def __init__(self, point: WalkForward | None, quantiles: WalkForward | None = None) -> None:
+        self.point, self.quantiles = point, quantiles
+        self.models = [model for model in (point, quantiles) if model]
+
+    def issue(self, rows: UserRows, present: Bools, history: History | None) -> Predicted:
+        features = rows.features
+        if features is None and history and (rows.prediction is None or self.quantiles):
             features = history.features()
 
-        if given.prediction is None:
+        if rows.prediction is None:
             assert self.point
             assert features is not None
-            prediction = self.point.issue(features, moves.present)[0]
+            prediction = self.point.issue(features, present)[0]
         else:
-            prediction = np.where(moves.present, given.prediction, np.nan)
+            prediction = np.where(present, rows.prediction, np.nan)
             if self.point:
-                prediction = self.point.issue(centred_ranks(prediction)[None], moves.present)[0]
+                prediction = self.point.issue(centred_ranks(prediction)[None], present)[0]
 
-        quantiles = given.quantiles
+        quantiles = rows.quantiles
         if self.quantiles:
             inputs = np.array((prediction, np.abs(prediction))) if features is None else features
-            quantiles = self.quantiles.issue(inputs, moves.present)
+            quantiles = self.quantiles.issue(inputs, present)
         lower, upper = (None, None) if quantiles is None else quantiles
-        fold = self.models[0].fits if given.fold is None else given.fold
-        return Forecast(prediction, moves.returns, lower, upper, given.regime, given.groups, fold)
+        return Predicted(prediction, lower, upper, self.models[0].fits if rows.fold is None else rows.fold)
 
     def resolve(self, actual: Floats) -> None:
         for model in self.models:
             model.resolve(actual)
-
-    @staticmethod
-    def _walk(learner: Learner | None, settings: Settings) -> WalkForward | None:
-        return WalkForward(learner, settings.min_train, settings.refit_every) if learner else None
-
-    @staticmethod
-    def _point_learner(settings: Settings) -> Learner | None:
-        if settings.predictions is not None:
-            return RankToReturn() if settings.prediction_kind == "score" else None
-        if settings.model == "ridge":
-            return Ridge()
-        from conformal_nt.forecast.estimators import regressor  # scikit-learn takes most of a second to import
-
-        return regressor(settings.model, settings.train_window)
-
-    @staticmethod
-    def _quantile_learner(settings: Settings) -> Learner:
-        from conformal_nt.forecast.estimators import quantile_regressors
-
-        return quantile_regressors(settings.quantile_model, settings.coverage, settings.train_window)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, Ints, grown, roomy
+from conformal_nt.arrays import Bools, Floats, Ints, grown, known, roomy
 from conformal_nt.state import Stateful
 
 DEPTH = 252
@@ -34,10 +34,10 @@ class History(Stateful):
         before = self._ago(0)
         self.session += 1
         today = self._ago(0)
-        known = returns == returns
-        today[0] = np.where(known, returns, 0.0)
+        seen = known(returns)
+        today[0] = np.where(seen, returns, 0.0)
         np.square(today[0], out=today[1])
-        today[2] = known
+        today[2] = seen
         self.last_move[today[1] > 0] = self.session
         today += before
 

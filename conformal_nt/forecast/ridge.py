@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_nt.arrays import Floats
+from conformal_nt.arrays import Floats, known
 from conformal_nt.state import Stateful
 
 
@@ -58,7 +58,7 @@ class RankToReturn(Ridge):
 
 def centred_ranks(scores: Floats) -> Floats:
     """Each score's mid-rank in its cross-section, between -0.5 and 0.5."""
-    known = scores == scores
-    ordered = np.sort(scores[known])
+    seen = known(scores)
+    ordered = np.sort(scores[seen])
     ranks = (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / max(2 * len(ordered), 1)
-    return np.where(known, ranks - 0.5, np.nan)
+    return np.where(seen, ranks - 0.5, np.nan)

@@ -1,12 +1,12 @@
 """Forecasts from a model that only ever sees resolved labels."""
 
 from collections import deque
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from conformal_nt.arrays import Floats
-from conformal_nt.state import Stateful
+from conformal_nt.arrays import Bools, Floats, Ints, known
+from conformal_nt.state import Stateful, record
 
 
 class Learner(Protocol):
@@ -23,6 +23,12 @@ class Learner(Protocol):
         """One row per output."""
 
 
+@record("unlabelled rows")
+class Unlabelled(NamedTuple):
+    features: Floats
+    slots: Ints
+
+
 class WalkForward(Stateful):
     """Queues each session's features until their labels resolve, and refits as the training set grows.
 
@@ -35,23 +41,22 @@ class WalkForward(Stateful):
     def __init__(self, learner: Learner, min_train: int, refit_every: int) -> None:
         self.learner = learner
         self.refit_every = refit_every
-        self.pending: deque[tuple[Floats, np.ndarray]] = deque()
+        self.pending: deque[Unlabelled] = deque()
         self.resolved = 0
         self.next_fit = min_train
         self.fits = 0
 
-    def issue(self, features: Floats, present: np.ndarray) -> Floats:
+    def issue(self, features: Floats, present: Bools) -> Floats:
         """Today's forecasts, one row per output, NaN before the first fit or where features are missing."""
         if self.resolved >= self.next_fit:
             self.learner.fit()
             self.fits += 1
             self.next_fit = self.resolved + min(self.resolved, self.refit_every)
-        known = features == features
-        slots = (present & (known.any(0) if self.learner.allows_missing else known.all(0))).nonzero()[0]
+        given = known(features)
+        slots = (present & (given.any(0) if self.learner.allows_missing else given.all(0))).nonzero()[0]
         rows = features.take(slots, axis=1)
-        self.pending.append((rows, slots))
-        forecasts = np.empty((self.learner.outputs, len(present)))
-        forecasts.fill(np.nan)
+        self.pending.append(Unlabelled(rows, slots))
+        forecasts = np.full((self.learner.outputs, len(present)), np.nan)
         if self.fits and len(slots):
             forecasts[:, slots] = self.learner.predict(rows)
         return forecasts
@@ -60,10 +65,10 @@ class WalkForward(Stateful):
         """Take the labels of the oldest session in the queue."""
         rows, slots = self.pending.popleft()
         labels = actual.take(slots)
-        known = labels == labels
-        count = np.count_nonzero(known)
+        labelled = known(labels)
+        count = np.count_nonzero(labelled)
         if count < len(labels):
-            rows, labels = rows[:, known], labels[known]
+            rows, labels = rows[:, labelled], labels[labelled]
         if count:
             self.learner.add(rows, labels)
         # Sparse input still counts sessions, so that month-end scores do not wait 126 months for a fit.

@@ -1,4 +1,4 @@
-"""An account's desk, and how new bars move it forward."""
+"""An account's trader, and how new bars move it forward."""
 
 import time
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from conformal_nt.assembly import make_trader
 from conformal_nt.data.bars import read_bars
 from conformal_nt.data.inputs import Inputs, load_rate, load_tables, require_all
 from conformal_nt.data.panel import Panel
@@ -14,10 +15,9 @@ from conformal_nt.errors import InputError
 from conformal_nt.paper.readiness import Files, Readiness, closing_time, state_of
 from conformal_nt.paper.restating import OVERLAP, as_seen, on_account_scale
 from conformal_nt.paper.store import Store
-from conformal_nt.pipeline.desk import Desk
 from conformal_nt.pipeline.journal import Journal
-from conformal_nt.pipeline.market import DELISTED_AFTER
-from conformal_nt.pipeline.pipeline import Pipeline
+from conformal_nt.pipeline.listings import DELISTED_AFTER
+from conformal_nt.pipeline.trader import Trader
 from conformal_nt.plugins import look_in
 from conformal_nt.settings.paper import PaperSettings
 
@@ -43,7 +43,7 @@ class Account:
         self.inputs.repairs, self.inputs.notes = dict(self.facts.get("repairs", {})), list(self.facts.get("notes", []))
         look_in(self.facts["folder"])  # that of `paper init`; cron starts elsewhere
         self._restated: set[str] = set()
-        self.desk: Desk
+        self.trader: Trader
 
     @property
     def last_day(self) -> int:
@@ -52,20 +52,20 @@ class Account:
     def files(self) -> Files:
         return state_of(self.facts["bars"], *self.settings.tables.values())
 
-    def load_desk(self) -> Desk:
-        pipeline = Pipeline(self.settings, self.inputs.tables, futures=self.futures)
-        self.desk = Desk(pipeline, self.facts.get("multipliers"), self.inputs.rate)
+    def load_trader(self) -> Trader:
+        self.inputs.multipliers, self.inputs.terms = self.facts.get("multipliers"), self.facts.get("terms", {})
+        self.trader = make_trader(self.inputs)
         if state := self.store.state():
-            self.desk.set_state(state)
-        return self.desk
+            self.trader.set_state(state)
+        return self.trader
 
-    def load_for_reading(self) -> Desk:
-        """The desk without the feed's files, which may have moved on or gone."""
+    def load_for_reading(self) -> Trader:
+        """The trader without the feed's files, which may have moved on or gone."""
         load_rate(self.inputs)
-        return self.load_desk()
+        return self.load_trader()
 
     def read_arrivals(self, *, warming_up: bool = False) -> Arrivals | None:
-        """Read every file afresh, load the desk, and record what is waiting and why."""
+        """Read every file afresh, load the trader, and record what is waiting and why."""
         now, files = time.time(), self.files()
         # Warm-up stops short of the sessions that trade, so it need not wait for a file's last line.
         if not warming_up and (path := files.unfinished(now)):
@@ -81,34 +81,35 @@ class Account:
             self._set_waiting("a file changed while it was being read")
             return None
         self._check_unchanged()
-        self.load_desk()
+        self.load_trader()
 
         recent = self.store.recent_bars(DELISTED_AFTER + OVERLAP)
         new = as_seen(bars, recent, self.futures)
         new = new.filter(pl.col("timestamp").to_physical() < self._first_waiting(bars, recent, new, now))
         if new.is_empty():
             return None
-        panel = Panel(on_account_scale(new, recent, self.futures), loaded.name, self.futures)
+        panel = Panel(on_account_scale(new, recent, self.futures), loaded.name)
         if inputs.multipliers:
             require_all(panel, inputs.multipliers, "--contracts", "multiplier")
         return Arrivals(new, panel)
 
     def commit(self, day: int, bars: pl.DataFrame) -> None:
         """Store everything since the last commit; `bars` are the rows that it took in."""
-        desk = self.desk
+        trader = self.trader
         restated = bars.filter(
             (pl.col("adjustment") - pl.col("before")).abs() > 1e-6 * pl.col("before").abs().clip(1e-3)
         )
         for symbol in set(restated["symbol"]) - self._restated:
-            desk.pipeline.counts["histories_restated"] += 1
+            trader.pipeline.counts["histories_restated"] += 1
             self._restated.add(symbol)
         facts = {
             "multipliers": self.facts.get("multipliers"),
+            "terms": self.inputs.terms,
             "repairs": self.inputs.repairs,
             "notes": self.inputs.notes,
         }
-        self.store.commit(day, desk.get_state(), desk.journal, bars, facts)
-        self.facts["last_day"], desk.journal = day, Journal()
+        self.store.commit(day, trader.get_state(), trader.journal, bars, facts)
+        self.facts["last_day"], trader.journal = day, Journal()
 
     def _check_unchanged(self) -> None:
         """Files may grow, but not change what the account's past was built on."""
@@ -123,6 +124,7 @@ class Account:
                     f"{self.settings.contracts}: {symbol} had a multiplier of {stored[symbol]}, not {given[symbol]}"
                 )
         self.facts["multipliers"] = stored | given or None
+        self.facts["terms"] = self.inputs.terms
 
     def _first_waiting(self, bars: pl.DataFrame, recent: pl.DataFrame, new: pl.DataFrame, now: float) -> int:
         if new.is_empty():
@@ -146,7 +148,7 @@ class Account:
         vanished = set(recent["symbol"]) - overlap - set(new["symbol"].unique()) if overlap else set()
         known = pl.concat([part.select("timestamp", "symbol") for part in (recent, new)])
         readiness = Readiness(
-            known, vanished, self.inputs.tables, self.settings.quorum, self.desk.pipeline.schedule.sparse
+            known, vanished, self.inputs.tables, self.settings.quorum, self.trader.pipeline.schedule.sparse
         )
         # The history that an account starts from is taken as it is.
         settled = days[-DELISTED_AFTER - 1] if recent.is_empty() and len(days) > DELISTED_AFTER else self.last_day

@@ -15,7 +15,8 @@ from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.readiness import closing_time
-from conformal_nt.paper.store import created, opened
+from conformal_nt.paper.store import created, opened, require_account
+from conformal_nt.pipeline.bars import Bars
 from conformal_nt.settings.paper import PaperSettings
 
 if TYPE_CHECKING:
@@ -55,12 +56,12 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
             has_quantiles=inputs.tables.has_quantiles, inputs=describe_sources(source, settings),
         )  # fmt: skip
         new, start = Account(store), day_of(settings.start)
-        new.load_desk()  # a bad sizer or model must fail now
+        new.load_trader()  # a bad sizer or model must fail now
         arrivals = new.read_arrivals(warming_up=True)
         if arrivals and (history := list(takewhile(lambda session: session.day < start, arrivals.panel))):
-            run_backtest(new.desk, arrivals.panel, history)
+            run_backtest(new.trader, arrivals.panel, history)
             new.commit(history[-1].day, arrivals.bars.filter(pl.col("timestamp") < settings.start))
-        is_warm = new.desk.pipeline.schedule.calibrated
+        is_warm = new.trader.pipeline.schedule.calibrated
     update = paper_run(path)
     if not is_warm:
         update.messages.append(
@@ -81,7 +82,8 @@ def paper_run(
 
     `bars` tells the account that its file has moved.
     """
-    with opened(Path(account)) as store, _exclusive(Path(account)):
+    require_account(Path(account))
+    with _exclusive(Path(account)), opened(Path(account)) as store:
         if bars is not None:
             store.note(bars=_absolute("--bars", bars))
         last = None
@@ -105,28 +107,32 @@ def paper_run(
 
 def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run":
     """The account so far, as the run folder that `compare` writes."""
-    from conformal_nt.analysis.results import Findings
+    from conformal_nt.analysis.results import Results
+    from conformal_nt.report.run import make_run
 
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        desk, journal = current.load_for_reading(), store.journal()
-    findings = Findings("paper", current.inputs, desk.pipeline, journal)
-    findings.notes.append("The input hashes are those of the files at `paper init`.")
-    findings.add_books()
-    return findings.finish(current.facts["inputs"]).saved(out)
+        trader, journal = current.load_for_reading(), store.journal()
+    results = Results(current.inputs, trader.pipeline, journal)
+    results.notes.append("The input hashes are those of the files at `paper init`.")
+    results.add_books(trader.books)
+    return make_run("paper", *results.finish(current.facts["inputs"])).saved(out)
 
 
 def _take_in(account: Account) -> Update:
     sessions = fills = 0
     if arrivals := account.read_arrivals():
-        from conformal_nt.simulator.sandbox import run_node
+        from conformal_nt.simulator.sandbox import run_sandbox
 
-        desk, rows = account.desk, arrivals.panel.rows
-        symbols = sorted({*desk.market.symbols, *arrivals.panel.symbols})
-        run_node(
-            desk, symbols, arrivals.panel, lambda session: account.commit(session.day, arrivals.bars[rows[session.day]])
-        )
-        sessions, fills = len(rows), desk.all_books[0].ledger.fills
+        trader, rows = account.trader, arrivals.panel.rows
+
+        def commit(bars: Bars) -> None:
+            nonlocal fills
+            fills += len(trader.journal.fills)
+            account.commit(bars.day, arrivals.bars[rows[bars.day]])
+
+        run_sandbox(trader, arrivals.panel, commit)
+        sessions = len(rows)
     last = str(date_of(account.last_day)) if "last_day" in account.facts else None
     return Update(sessions, fills, last, feed_messages(account))
 

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from conformal_nt.data.panel import earning_column, traded_prices
+from conformal_nt.data.panel import as_futures, earning_column
 from conformal_nt.paper.store import BAR_SCHEMA
 
 OVERLAP = 5
@@ -36,10 +36,9 @@ def as_seen(bars: pl.DataFrame, recent: pl.DataFrame, futures: bool) -> pl.DataF
 
 
 def on_account_scale(new: pl.DataFrame, recent: pl.DataFrame, futures: bool) -> pl.DataFrame:
-    """The prices at which `new` trades. The stored bars come first, to show which contracts rolled."""
+    """`new` as canonical bars. The stored bars come first, to show which contracts rolled."""
     earning, adjustment = pl.col("earning"), pl.col("adjustment")
-    adjusted = {"backadj_close": earning + adjustment} if futures else {"adj_close": earning * adjustment}
-    both = pl.concat([recent, new.select(recent.columns)]).with_columns(**adjusted)
-    if not both["contract"].count():
-        both = both.drop("contract")
-    return traded_prices(both, futures).slice(recent.height)
+    if not futures:
+        return new.with_columns(adj_close=earning * adjustment)
+    both = pl.concat([recent, new], how="diagonal").with_columns(backadj_close=earning + adjustment)
+    return as_futures(both).slice(recent.height)

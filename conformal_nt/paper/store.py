@@ -13,8 +13,8 @@ import polars as pl
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.state import pack, unpack
+from conformal_nt.state.migrations.accounts import ACCOUNT_FORMAT, upgrade_account
 
-ACCOUNT_FORMAT = 1
 APPLICATION_ID = 0x436F6E66
 PRICES = ("open", "high", "low", "close", "volume", "earning", "adjustment")
 BAR_SCHEMA = pl.Schema(
@@ -50,7 +50,9 @@ class Store:
         journal = Journal()
         query = "SELECT npz FROM journal WHERE last_day >= coalesce(?, last_day) ORDER BY last_day"
         for (packed,) in self.connection.execute(query, (since,)):
-            journal.set_state(unpack(packed))
+            stretch = Journal()
+            stretch.set_state(unpack(packed))
+            journal.extend(stretch)
         return journal
 
     def recent_bars(self, dates: int) -> pl.DataFrame:
@@ -76,11 +78,18 @@ class Store:
         self.connection.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
 
-@contextmanager
-def opened(path: Path, *, snapshot: bool = False) -> Iterator[Store]:
-    """With `snapshot`, all reads see one session even while `paper run` is writing."""
+def require_account(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such account; create it with `paper init`")
+
+
+@contextmanager
+def opened(path: Path, *, snapshot: bool = False) -> Iterator[Store]:
+    """With `snapshot`, all reads see one session even while `paper run` is writing, and the file is never changed.
+
+    Without it, hold the account's lock: an account of an earlier format is migrated, in one transaction.
+    """
+    require_account(path)
     with _connected(path) as connection:
         if snapshot:
             connection.execute("BEGIN")
@@ -91,7 +100,14 @@ def opened(path: Path, *, snapshot: bool = False) -> Iterator[Store]:
             raise InputError(f"{path} is not a conformal-nt paper account")
         if version > ACCOUNT_FORMAT:
             raise InputError(f"{path} has format {version}, newer than {ACCOUNT_FORMAT}: upgrade conformal-nt")
-        yield Store(connection)
+        if version < ACCOUNT_FORMAT and snapshot:
+            with closing(sqlite3.connect(":memory:")) as copy:
+                connection.backup(copy)
+                upgrade_account(copy)
+                yield Store(copy)
+        else:
+            upgrade_account(connection)
+            yield Store(connection)
 
 
 @contextmanager

@@ -1,31 +1,43 @@
 """What a run remembers for its tables. The pipeline never reads it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from conformal_nt.arrays import Floats, Ints
+from conformal_nt.arrays import Floats
 from conformal_nt.conformal import Forecast
 from conformal_nt.pipeline.pipeline import Step
-from conformal_nt.state import Stateful
-from conformal_nt.state.fields import restored
+from conformal_nt.sizing.portfolios import Targets
+from conformal_nt.state import Stateful, record
+from conformal_nt.trading.ledger import Holdings
 
 
+@record("entry")
 class Entry(NamedTuple):
+    """One session's forecasts, intervals and targets."""
+
     day: int
     forecast: Forecast
     lower: Floats
     upper: Floats
     miss_rate: float | Floats
     stretch: float | Floats
-    basket: Ints | None
-    weights: list[Floats]
+    targets: Targets | None
     rebalance: bool
 
 
+@record("labels")
+class Resolved(NamedTuple):
+    """The labels of the forecasts that were made on `day`."""
+
+    day: int
+    actual: Floats
+
+
+@record("fill")
 class Fill(NamedTuple):
     day: int
     sizer: str
     symbol: str
-    quantity: int
+    quantity: float
     price: float
     fee: float
     quoted_price: float
@@ -33,33 +45,54 @@ class Fill(NamedTuple):
     reason: str
 
 
+@record("action")
+class Action(NamedTuple):
+    day: int
+    sizer: str
+    symbol: str
+    kind: str
+    quantity: float
+    cash: float
+
+
+@record("mark")
 class Mark(NamedTuple):
+    """One book at one close."""
+
     day: int
     sizer: str
     cash: float
     equity: float
     interest: float
+    rounded_off: float
+    """The share of equity by which the user's own size steps missed today's targets."""
+    holdings: Holdings
+    closes: Floats
+    """Of the holdings, as quoted."""
 
 
 class Journal(Stateful):
-    saved = ("entries", "labels", "fills", "marks")
+    saved = ("entries", "labels", "fills", "actions", "marks")
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self.labels: list[tuple[int, Floats]] = []
+        self.labels: list[Resolved] = []
         self.fills: list[Fill] = []
+        self.actions: list[Action] = []
         self.marks: list[Mark] = []
 
     def add(self, step: Step) -> None:
-        day, forecast, intervals, basket, weights, rebalance, _, resolved = step
-        lower, upper, _, _, miss_rate, stretch, _ = intervals
-        self.entries.append(Entry(day, forecast, lower, upper, miss_rate, stretch, basket, weights, rebalance))
-        if resolved:
-            self.labels.append(resolved)
+        issued = step.intervals
+        forecast = step.forecast._replace(true_range=None)  # no table shows it
+        self.entries.append(
+            Entry(
+                step.day, forecast, issued.lower, issued.upper, issued.miss_rate, issued.stretch,
+                step.targets, step.rebalance,
+            )
+        )  # fmt: skip
+        if step.resolved:
+            self.labels.append(Resolved(*step.resolved))
 
-    def set_state(self, state: dict[str, Any]) -> None:
-        """Append a saved stretch of sessions."""
-        self.entries += [Entry(day, restored(None, forecast), *rest) for day, forecast, *rest in state["entries"]]
-        self.labels += [(day, actual) for day, actual in state["labels"]]
-        self.fills += [Fill(*fill) for fill in state["fills"]]
-        self.marks += [Mark(*mark) for mark in state["marks"]]
+    def extend(self, later: "Journal") -> None:
+        for name in self.saved:
+            getattr(self, name).extend(getattr(later, name))

@@ -1,9 +1,9 @@
 """Which sessions rebalance."""
 
 from collections import deque
+from typing import Literal
 
-from conformal_nt.days import date_of, day_of
-from conformal_nt.settings.run import Settings
+from conformal_nt.days import date_of
 from conformal_nt.state import Stateful
 
 SPARSE_GAP = 3
@@ -12,15 +12,24 @@ SPARSE_GAP = 3
 class Schedule(Stateful):
     """One grid from its anchor on. A rebalance that cannot happen is owed, and moves no later date.
 
-    Unless a schedule was asked for, predictions that twice in a row came three or more sessions apart set their own.
+    Parameters
+    ----------
+    rule
+        Every so many sessions, or the first session of each week or month.
+    start
+        The day of the anchor. With None it is that of the first bounded interval.
+    quorum
+        The share of the live symbols that must have traded.
+    follows_predictions
+        Whether predictions that twice in a row came three or more sessions apart set their own schedule.
     """
 
     saved = ("age", "period", "owed", "calibrated", "gaps", "since_prediction")
 
-    def __init__(self, options: Settings) -> None:
-        self.rule = options.schedule or options.horizon
-        self.follows_predictions = options.schedule is None
-        self.start = day_of(options.start) if options.start else None
+    def __init__(
+        self, rule: int | Literal["weekly", "monthly"], start: int | None, quorum: float, follows_predictions: bool
+    ) -> None:
+        self.rule, self.start, self.quorum, self.follows_predictions = rule, start, quorum, follows_predictions
         self.age = -1  # sessions since the anchor
         self.period: int | None = None
         self.owed = False
@@ -31,6 +40,9 @@ class Schedule(Stateful):
     @property
     def sparse(self) -> bool:
         return min(self.gaps) >= SPARSE_GAP
+
+    def has_quorum(self, traded: int, live: int) -> bool:
+        return traded >= self.quorum * live - 1e-9
 
     def advance(self, day: int, predicted: bool, bounded: bool, quorate: bool) -> bool:
         """Whether to rebalance today."""

@@ -17,10 +17,22 @@ from conformal_nt.atomic import replacing
 from conformal_nt.errors import InputError
 from conformal_nt.report.page import render
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 SUMMARY, REPORT = "summary.json", "report.html"
 TABLES = (
-    *("intervals", "weights", "fills", "equity", "returns", "performance", "comparisons", "starts", "growth"),
+    *(
+        "intervals",
+        "weights",
+        "fills",
+        "actions",
+        "positions",
+        "equity",
+        "returns",
+        "performance",
+        "comparisons",
+        "starts",
+        "growth",
+    ),
     *("calibrators", "coverage", "paths", "widths", "curve", "cells"),
 )
 
@@ -31,6 +43,8 @@ class Run:
 
     summary: dict[str, Any]
     tables: dict[str, pl.DataFrame]
+    page: bytes | None = None
+    """The report as an earlier release drew it, for a folder in that release's format."""
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         tables: dict[str, pl.DataFrame] = self.__dict__.get("tables", {})
@@ -44,7 +58,7 @@ class Run:
 
     def html(self) -> str:
         """The report, as one page that needs no network."""
-        return render(self.summary, self.tables).decode()
+        return self._rendered().decode()
 
     def save(self, folder: str | Path) -> None:
         """Write every file beside its place first, so that a failure leaves an earlier run whole."""
@@ -60,7 +74,7 @@ class Run:
                 writer.submit(table.write_parquet, stage(f"{name}.parquet"), compression="lz4")
                 for name, table in self.tables.items()
             ]
-            stage(REPORT).write_bytes(render(self.summary, self.tables))
+            stage(REPORT).write_bytes(self._rendered())
             for table in written:
                 table.result()
 
@@ -68,6 +82,13 @@ class Run:
         if folder is not None:
             self.save(folder)
         return self
+
+    def _rendered(self) -> bytes:
+        if self.summary["run_format"] == RUN_FORMAT:
+            return render(self.summary, self.tables)
+        if self.page is None:
+            raise InputError(f"this run is from an earlier release, and its {REPORT} is gone; its tables still open")
+        return self.page
 
     def __repr__(self) -> str:
         return f"<Run of {self.summary['command']}: {self.verdict} Tables: {', '.join(self.tables)}>"
@@ -78,7 +99,7 @@ class Run:
 
 
 def make_run(command: str, summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> Run:
-    libraries = ("conformal-nt", "nautilus_trader", "numpy", "polars", "scikit-learn", "arch")
+    libraries = ("conformal-nt", "nautilus_trader", "numpy", "polars", "scikit-learn")
     versions = {"python": platform.python_version()} | {library: version(library) for library in libraries}
     whole = {"run_format": RUN_FORMAT, "command": command} | summary | {"versions": versions, "tables": list(tables)}
     return Run(finite(whole), tables)
@@ -100,7 +121,9 @@ def read_run(folder: str | Path) -> Run:
         raise InputError(f"{folder} is not a run folder: it has no {SUMMARY} from conformal-nt")
     if summary["run_format"] > RUN_FORMAT:
         raise InputError(f"{folder} has format {summary['run_format']}, newer than {RUN_FORMAT}: upgrade conformal-nt")
-    return Run(summary, {name: pl.read_parquet(Path(folder, f"{name}.parquet")) for name in summary["tables"]})
+    tables = {name: pl.read_parquet(Path(folder, f"{name}.parquet")) for name in summary["tables"]}
+    report = Path(folder, REPORT)
+    return Run(summary, tables, report.read_bytes() if summary["run_format"] < RUN_FORMAT and report.exists() else None)
 
 
 def check_folder(out: str | Path | None, command: str) -> None:

@@ -1,13 +1,12 @@
 """The tables that the page and the terminal both show, as text."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from conformal_nt.analysis.coverage import REGIMES, STRESS
-
-LASTING_SHARE = 0.25
+from conformal_nt.analysis.coverage import REGIMES
 
 
 class TextTable(NamedTuple):
@@ -30,7 +29,7 @@ def formatted(title: str, frame: pl.DataFrame, columns: dict[str, tuple[str, str
     """`columns` gives each shown column's heading and format."""
 
     def text(value: Any, form: str) -> str:
-        return "-" if value is None or value != value else format(value, form)
+        return "-" if value is None or (isinstance(value, float) and math.isnan(value)) else format(value, form)
 
     rows = [[text(row[name], form) for name, (_, form) in columns.items()] for row in frame.iter_rows(named=True)]
     return TextTable(title, [heading for heading, _ in columns.values()], rows)
@@ -75,29 +74,12 @@ def comparison_table(tables: dict[str, pl.DataFrame]) -> TextTable:
 
 
 def calibrator_table(summary: dict[str, Any], tables: dict[str, pl.DataFrame], brief: bool = False) -> TextTable:
-    coverage, by, labels = pl.col("coverage"), pl.col("by"), pl.col("labels")
-
-    def worst(kind: str) -> pl.Expr:
-        """A group with few labels is mostly noise."""
-        return coverage.filter(by == kind, labels >= LASTING_SHARE * labels.filter(by == kind).max()).min()
-
-    groups = (
-        tables["coverage"]
-        .group_by("calibrator")
-        .agg(
-            symbol=worst("symbol"),
-            year=worst("year"),
-            stress=coverage.filter(by == "regime", pl.col("group") == STRESS).first(),
-            **{regime: coverage.filter(by == "regime", pl.col("group") == regime).first() for regime in REGIMES},
-            basket=coverage.filter(by == "basket").first(),
-        )
-    )
     columns = {
         "calibrator": ("Calibrator", ""),
         "coverage": ("Coverage", ".1%"),
         "error": ("±", ".1%"),
-        "symbol": ("Worst symbol", ".1%"),
-        "year": ("Worst year", ".1%"),
+        "worst_symbol": ("Worst symbol", ".1%"),
+        "worst_year": ("Worst year", ".1%"),
         "stress": ("Stress", ".1%"),
         "mean_width": ("Width", ".4f"),
         "interval_score": ("Score", ".4f"),
@@ -112,8 +94,7 @@ def calibrator_table(summary: dict[str, Any], tables: dict[str, pl.DataFrame], b
             "width_std": ("Width s.d.", ".4f"),
             "unbounded_share": ("Unbounded", ".1%"),
         }
-    frame = tables["calibrators"].join(groups, on="calibrator", how="left", maintain_order="left")
-    return formatted(f"Intervals at {100 * summary['settings']['coverage']:g}%", frame, columns)
+    return formatted(f"Intervals at {100 * summary['settings']['coverage']:g}%", tables["calibrators"], columns)
 
 
 def budget_tables(summary: dict[str, Any]) -> Iterator[TextTable]:

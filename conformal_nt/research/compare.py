@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from conformal_nt.analysis.results import Findings
+from conformal_nt.analysis.results import Results
+from conformal_nt.assembly import make_trader
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs, require_contracts
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.errors import InputError
-from conformal_nt.pipeline.desk import Desk
-from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.progress import Progress, on_terminal, silent
-from conformal_nt.report.run import Run, check_folder
+from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_other_calibrations
 from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
 from conformal_nt.simulator.backtest import run_backtest
-from conformal_nt.trading.book import AccountTooSmall, capital_needed
+from conformal_nt.trading.plan import AccountTooSmall, capital_needed
 
 
 def compare(bars: Source, *, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
@@ -26,7 +25,8 @@ def compare(bars: Source, *, out: str | Path | None = None, progress: Progress =
     """
     settings = Settings.from_options(options)
     check_folder(out, "compare")
-    return run_comparison(load_inputs(bars, settings), progress).finish(describe_sources(bars, settings)).saved(out)
+    results = run_comparison(load_inputs(bars, settings), progress)
+    return make_run("compare", *results.finish(describe_sources(bars, settings))).saved(out)
 
 
 def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
@@ -37,30 +37,30 @@ def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **o
     check_folder(out, "compare")
     inputs = load_inputs(bars, settings)
     inputs.notes.append(NOTICE)
-    return run_comparison(inputs, progress).finish(describe_sources(bars, settings)).saved(out)
+    return make_run("compare", *run_comparison(inputs, progress).finish(describe_sources(bars, settings))).saved(out)
 
 
-def run_comparison(inputs: Inputs, progress: Progress = silent) -> Findings:
+def run_comparison(inputs: Inputs, progress: Progress = silent) -> Results:
     panel = inputs.panel
     assert panel
     settings = inputs.settings = inputs.settings.replace(sizers=inputs.settings.sizers or DEFAULT_SIZERS)
     require_contracts(inputs)
-    pipeline = Pipeline(settings, inputs.tables, futures=panel.futures, every_session=settings.all_starts)
-    desk = Desk(pipeline, inputs.multipliers, inputs.rate)
+    trader = make_trader(inputs)
     try:
-        run_backtest(desk, panel, progress(panel, len(panel.days), "Backtesting"))
+        run_backtest(trader, panel, progress(panel, len(panel.days), "Backtesting"))
     except AccountTooSmall as error:
         raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
 
-    findings = Findings("compare", inputs, pipeline, desk.journal)
-    findings.add_books()
-    add_other_calibrations(findings, progress, curve=bool(settings.curve))
-    return findings
+    results = Results(inputs, trader.pipeline, trader.journal)
+    results.add_books(trader.books)
+    add_other_calibrations(results, progress, curve=bool(settings.curve))
+    return results
 
 
 def _most_needed(inputs: Inputs) -> float:
     panel, multipliers, settings = inputs.panel, inputs.multipliers, inputs.settings
     assert panel
     assert multipliers
-    values = np.abs(panel.quoted) * np.array([multipliers[symbol] for symbol in panel.symbols])[panel.codes]
-    return capital_needed(max(np.sort(values[rows])[-settings.top_k :].sum() for rows in panel.rows.values()), settings)
+    values = np.abs(panel.close) * np.array([multipliers[symbol] for symbol in panel.symbols])[panel.codes]
+    dearest_basket = max(np.sort(values[rows])[-settings.top_k :].sum() for rows in panel.rows.values())
+    return capital_needed(dearest_basket, settings.gross)

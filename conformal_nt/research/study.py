@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from conformal_nt.analysis.results import Findings
+from conformal_nt.analysis.results import Results
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.days import date_of
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.progress import Progress, on_terminal, silent
-from conformal_nt.report.run import Run, check_folder
+from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_other_calibrations, replay
 from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
 
@@ -34,9 +34,9 @@ def calibrate(
     settings = Settings.from_options(options | {"predictions": predictions}).replace(sizers=(), schedule=None)
     check_folder(out, "calibrate")
     inputs = load_inputs(bars, settings, outcomes_from_predictions=True)
-    findings = Findings("calibrate", inputs, *replay(settings, inputs.panel, inputs.tables, progress))
-    add_other_calibrations(findings, progress, curve=settings.curve is not False)
-    return findings.finish(describe_sources(bars, settings)).saved(out)
+    results = Results(inputs, *replay(settings, inputs.panel, inputs.tables, progress))
+    add_other_calibrations(results, progress, curve=settings.curve is not False)
+    return make_run("calibrate", *results.finish(describe_sources(bars, settings))).saved(out)
 
 
 def study(
@@ -51,10 +51,10 @@ def study(
     settings = Settings.from_options(options | {"predictions": predictions})
     check_folder(out, "study")
     inputs = load_inputs(bars, settings, outcomes_from_predictions=True)
-    return run_study(inputs, progress).finish(describe_sources(bars, settings)).saved(out)
+    return make_run("study", *run_study(inputs, progress).finish(describe_sources(bars, settings))).saved(out)
 
 
-def run_study(inputs: Inputs, progress: Progress = silent) -> Findings:
+def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
     given, panel = inputs.settings, inputs.panel
     days = np.array(inputs.tables.forecasts.days if inputs.tables.forecasts else [0])
     # Given a number of sessions a year and no bars, the user has said that these dates are the sessions.
@@ -64,16 +64,16 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Findings:
     pipeline, journal = replay(settings, panel, inputs.tables, progress)
     if sparse:
         _space_out(journal, settings.horizon)
-    findings = Findings("study", inputs, pipeline, journal)
+    results = Results(inputs, pipeline, journal)
     if sparse and not panel:
-        findings.sessions_per_year = 252.0
-        findings.notes.append(
+        results.sessions_per_year = 252.0
+        results.notes.append(
             f"Sessions cannot be counted from sparse predictions, so each label was held back for {settings.horizon} "
             "prediction dates. Pass --bars to use labels sooner, or --sessions-per-year if --horizon counts these."
         )
-    findings.add_study(sparse)
-    add_other_calibrations(findings, progress, curve=bool(settings.curve))
-    return findings
+    results.add_study(sparse)
+    add_other_calibrations(results, progress, curve=bool(settings.curve))
+    return results
 
 
 def _space_out(journal: Journal, horizon: int) -> None:
@@ -85,4 +85,4 @@ def _space_out(journal: Journal, horizon: int) -> None:
             if last is None or np.busday_count(last, today) >= LEAST_SPACING * horizon:
                 last = today
             else:
-                journal.entries[row] = entry._replace(rebalance=False, basket=None)
+                journal.entries[row] = entry._replace(rebalance=False, targets=None)

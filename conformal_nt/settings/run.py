@@ -17,7 +17,7 @@ from conformal_nt.settings.reading import ReadOptions
 type Table = Any  # a path, or a polars or pandas frame
 type Plugin = Any  # a built-in name, `module:name`, or the object itself
 
-TABLES = ("predictions", "features", "regime", "groups", "contracts", "risk_free")
+TABLES = ("predictions", "features", "regime", "groups", "contracts", "instruments", "risk_free")
 PLUGINS = ("model", "quantile_model", "calibrator", "versus", "sizers")
 DEFAULT_SIZERS = ("equal", "inverse-width", "score", "inverse-vol")
 
@@ -61,6 +61,9 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
     ] = "return"
     drop_unmatched: Annotated[bool, Meta(description="Drop predictions whose symbol or date has no bars.")] = False
     contracts: Annotated[Table, Meta(description="Symbols and multipliers; the bars are then futures.")] = None
+    delisting_return: Annotated[
+        float, Meta(ge=-1, le=10, description="The return on the last price of a symbol that stops trading.")
+    ] = 0.0
     top_k: Annotated[int, Meta(ge=1, description="Symbols in the basket.")] = 20
     versus: Annotated[tuple[str, ...], Meta(description="More calibrators to show side by side.")] = ()
     curve: Annotated[bool | None, Meta(description="Calibrate again at nine levels. Default: only in `calibrate`.")] = (
@@ -114,10 +117,18 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=1)] | Literal["weekly", "monthly"] | None,
         Meta(description="Rebalance weekly, monthly or every N sessions. Default: every horizon."),
     ] = None
-    cost_per_unit: Annotated[float, Meta(ge=0, description="Fee per quoted share or per contract.")] = 0.0
+    size_step: Annotated[
+        Annotated[float, Meta(ge=1e-12, le=1e9)] | None,
+        Meta(description="Quantities are multiples of this. Default: one unit, or a fraction if that is too coarse."),
+    ] = None
+    instruments: Annotated[
+        Table, Meta(description="Each symbol's size_step, min_notional, shortable and borrow_bps.")
+    ] = None
+    cost_per_unit: Annotated[float, Meta(ge=0, description="Fee per share or per contract.")] = 0.0
     min_fee: Annotated[float, Meta(ge=0, description="Least commission on an order.")] = 0.0
     max_volume_share: Annotated[
-        Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Most of a day's volume that an order takes.")
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        Meta(description="Most of the usual daily volume that a session's orders take."),
     ] = None
     band: Annotated[float, Meta(ge=0, lt=1, description="Leave a position that is within this of its weight.")] = 0.0
     gross: Annotated[float, Meta(gt=0, le=20, description="Futures: notional as a multiple of equity.")] = 1.0

@@ -1,107 +1,103 @@
-"""A session as the engine's events: opening ticks, bars, closing ticks, and a marker after each step."""
+"""A session as the engine's events: ticks wherever an order may need a price, and a marker after each step."""
 
 import math
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from nautilus_trader.model import AggressorSide, Bar, Price, Quantity, TradeId, TradeTick
+from nautilus_trader.model import AggressorSide, Quantity, TradeId, TradeTick
 
-from conformal_nt.data.panel import Session
+from conformal_nt.data.panel import Panel
 from conformal_nt.days import NANOS_PER_DAY
-from conformal_nt.pipeline.desk import Desk
-from conformal_nt.simulator.accounts import PRECISION, VenueAccount
-from conformal_nt.strategies import ConformalStrategy, ConformalStrategyConfig
+from conformal_nt.pipeline.bars import Bars
+from conformal_nt.pipeline.listings import DELISTED_AFTER
+from conformal_nt.pipeline.market import Events
+from conformal_nt.pipeline.trader import Trader
+from conformal_nt.simulator.accounts import LARGEST, VenueAccount
 from conformal_nt.strategies.markers import SessionClose, SessionOpen
-from conformal_nt.trading.book import Quote
+from conformal_nt.trading.orders import Quote
 
 OPEN, CLOSE = 14 * 3600 * 10**9, 21 * 3600 * 10**9
-BOTTOMLESS = Quantity(3e13 if PRECISION > 9 else 1e10, 0)
 TRADE_ID = TradeId("1")
 
 
 class SessionFeed:
-    """A strategy for `desk`, a venue for each of its books, and their events.
+    """Plays the exchange for `trader`, with a venue for each of its books. Each session goes out once for them all."""
 
-    Bars go out once, whatever the number of books. A venue gets a tick only where its book may need a price.
-    """
+    def __init__(self, trader: Trader, panel: Panel) -> None:
+        self.trader, self.market = trader, trader.market
+        self.days_ahead = max(-panel.days[0], 0)  # the engine's clock starts in 1970, so earlier bars are sent late
+        ranges = panel.price_ranges()
+        for symbol in self.market.listings.live_symbols():  # a paper account may hold one that has no new bar
+            last = abs(self.market.last_quote(symbol).quoted)
+            lowest, highest = ranges.get(symbol, (last, last))
+            ranges[symbol] = min(lowest, last), max(highest, last)
+        self.accounts = {
+            sizer: VenueAccount(f"SIM{number}", book.ledger, ranges)
+            for number, (sizer, book) in enumerate(trader.books.items())
+        }
 
-    def __init__(self, desk: Desk, symbols: list[str], first_day: int = 0) -> None:
-        self.desk = desk
-        self.days_ahead = max(-first_day, 0)  # the engine's clock starts in 1970, so earlier bars are sent late
-        self.accounts = [VenueAccount(f"SIM{number}", book, symbols) for number, book in enumerate(desk.all_books)]
-        config = ConformalStrategyConfig(
-            instrument_ids=list(self.accounts[0].ids.values()),
-            capital=desk.pipeline.settings.cash,
-            deadline_secs=None,
-            day_offset_hours=-24 * self.days_ahead,
-            log_events=False,
-            log_commands=False,
+    def events(self, bars: Bars) -> Iterator[list[Any]]:
+        """The open, if an order is waiting, and then the close. Play each before asking for the next."""
+        trader, listings = self.trader, self.market.listings
+        midnight = (bars.day + self.days_ahead) * NANOS_PER_DAY
+        may_trade = trader.trading and (
+            trader.needs_prices()
+            or (bars.rolled is not None and bars.rolled.any())
+            or len(listings.missing_for(DELISTED_AFTER))
         )
-        self.strategy = ConformalStrategy(config)
-        self.strategy.desk = desk
-        self.strategy.routes = {name: account.ids for name, account in zip(desk.books, self.accounts, strict=True)}
-        self.bar_types = dict(zip(symbols, self.strategy.symbol_of, strict=True))
-        self.strategy.symbol_of = dict(zip(self.strategy.symbol_of, symbols, strict=True))
-        self.futures = desk.market.futures
+        if not may_trade or not listings.is_session(bars.day, len(bars.symbols)):
+            yield [SessionClose(midnight + CLOSE, bars=bars).as_data()]
+            return
 
-    def opening(self, session: Session) -> list[Any]:
-        """Empty unless an order is waiting."""
-        if not (involved := self._involved(session)):
-            return []
-        moment = (session.day + self.days_ahead) * NANOS_PER_DAY + OPEN
-        quotes = self._quotes(session, involved, at_open=True)
-        if not quotes:
-            return []
-        ticks = [tick for one in self.accounts for tick in self.ticks(one, one.book.waiting, quotes, moment)]
-        return [*ticks, SessionOpen(moment, quotes).as_data()]
-
-    def closing(self, session: Session) -> list[Any]:
-        moment = (session.day + self.days_ahead) * NANOS_PER_DAY + CLOSE
-        events: list[Any] = self._bars(session, moment)
-        quotes = self._quotes(session, involved, at_open=False) if (involved := self._involved(session)) else {}
-        rolled = tuple(session.symbols[row] for row in session.rolled.nonzero()[0]) if self.futures else ()
-        forced = {symbol: Quote(session.close[session.symbols.index(symbol)], 0.0) for symbol in rolled}
-        if leaving := self.desk.market.on_last_chance():
-            forced |= {symbol: self.desk.last_quote(symbol) for symbol in leaving if symbol not in session.symbols}
-        if quotes or forced:
-            for account in self.accounts:
-                book = account.book
-                events += self.ticks(account, book.waiting, quotes, moment)
-                events += self.ticks(account, book.waiting | book.ledger.positions.keys(), forced, moment)
-        events.append(SessionClose(moment, quotes, session.quoted, rolled).as_data())
-        return events
-
-    @staticmethod
-    def ticks(account: VenueAccount, symbols: set[str], quotes: dict[str, Quote], moment: int) -> list[TradeTick]:
-        side = AggressorSide.NO_AGGRESSOR
-        return [
-            TradeTick(account.ids[symbol], Price(quote.price, PRECISION), BOTTOMLESS, side, TRADE_ID, moment, moment)
-            for symbol, quote in quotes.items()
-            if symbol in symbols
+        today = self.market.read(bars).events
+        if quotes := self._quotes(bars, today, at_open=True):
+            yield [
+                *self._ticks(quotes, {}, midnight + OPEN),
+                SessionOpen(midnight + OPEN, quotes, today.actions).as_data(),
+            ]
+        quotes, forced = self._quotes(bars, today, at_open=False), today.delisted
+        if bars.rolled is not None:
+            forced = forced | {
+                bars.symbols[row]: _quote(bars, row, at_open=False) for row in bars.rolled.nonzero()[0].tolist()
+            }
+        yield [
+            *self._ticks(quotes, forced, midnight + CLOSE),
+            SessionClose(midnight + CLOSE, quotes, bars=bars).as_data(),
         ]
 
-    def _involved(self, session: Session) -> set[str]:
-        return set() if self.desk.market.is_stray(len(session.symbols)) else self.desk.needs_prices()
-
-    def _quotes(self, session: Session, symbols: set[str], at_open: bool) -> dict[str, Quote]:
-        """A symbol trades at its open, or at its close if it has no open, and not at all on a volume of zero."""
-        quotes = {}
-        for row, symbol in enumerate(session.symbols):
-            if symbol in symbols and math.isnan(opened := float(session.open[row])) != at_open:
-                close, quoted, volume = (
-                    float(session.close[row]),
-                    float(session.quoted[row]),
-                    float(session.volume[row]),
-                )
-                if at_open:
-                    quoted = opened + (quoted - close) if self.futures else opened * (quoted / close)
-                if volume != 0:
-                    price = Price(opened if at_open else close, PRECISION).as_double()
-                    quotes[symbol] = Quote(price, quoted, math.inf if math.isnan(volume) else volume)
+    def _quotes(self, bars: Bars, today: Events, at_open: bool) -> dict[str, Quote]:
+        """A symbol trades at its open, or at its close if it has no open."""
+        needed, quotes = self.trader.needs_prices() - today.halted, {}
+        for row, symbol in enumerate(bars.symbols if needed else ()):
+            if symbol in needed and at_open == (bars.open is not None and not math.isnan(bars.open[row])):
+                quotes[symbol] = _quote(bars, row, at_open, today.locked.get(symbol, 0))
         return quotes
 
-    def _bars(self, session: Session, moment: int) -> list[Bar]:
-        # The strategy reads only closes and no venue fills against these bars, so one price serves for all four.
-        closes = list(map(Price, session.close.tolist(), repeat(PRECISION)))
-        types = map(self.bar_types.__getitem__, session.symbols)
-        return list(map(Bar, types, closes, closes, closes, closes, repeat(BOTTOMLESS), repeat(moment), repeat(moment)))
+    def _ticks(self, quotes: Mapping[str, Quote], forced: Mapping[str, Quote], moment: int) -> list[TradeTick]:
+        """`quotes` for the orders that wait, and `forced` for the positions that must be closed or rolled."""
+        ticks = []
+        for sizer, account in self.accounts.items():
+            book = self.trader.books[sizer]
+            ticks += _ticks_at(account, book.plan.waiting, quotes, moment)
+            ticks += _ticks_at(account, book.ledger.positions, forced, moment)
+        return ticks
+
+
+def _quote(bars: Bars, row: int, at_open: bool, locked: int = 0) -> Quote:
+    assert bars.close is not None
+    close = float(bars.close[row])
+    quoted = float(bars.open[row]) if at_open and bars.open is not None else close
+    if bars.backadj_close is None:
+        return Quote(quoted, quoted, locked=locked)
+    return Quote(float(bars.backadj_close[row]) + (quoted - close), quoted, locked=locked)
+
+
+def _ticks_at(
+    account: VenueAccount, symbols: Iterable[str], quotes: Mapping[str, Quote], moment: int
+) -> list[TradeTick]:
+    ticks = []
+    for symbol in sorted(quotes.keys() & symbols):
+        listing = account.listings[symbol]
+        price, size = listing.price(quotes[symbol].price), Quantity(LARGEST, listing.size_precision)
+        ticks.append(TradeTick(listing.id, price, size, AggressorSide.NO_AGGRESSOR, TRADE_ID, moment, moment))
+    return ticks

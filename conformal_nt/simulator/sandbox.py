@@ -1,7 +1,7 @@
 """Sessions through a real `LiveNode`, with a Python data client and the sandbox execution client."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from nautilus_trader.adapters.sandbox import SandboxExecutionClientConfig, SandboxExecutionClientFactory
@@ -9,42 +9,35 @@ from nautilus_trader.common import Environment
 from nautilus_trader.config import DataClientConfig
 from nautilus_trader.live import LiveNode, LiveRiskEngineConfig
 from nautilus_trader.live.clients import DataClientFactory, MarketDataClient
-from nautilus_trader.model import OmsType, TraderId
+from nautilus_trader.model import AccountType, OmsType, TraderId
 
-from conformal_nt.data.panel import Session
-from conformal_nt.days import NANOS_PER_DAY
+from conformal_nt.data.panel import Panel
 from conformal_nt.errors import RunError
-from conformal_nt.pipeline.desk import Desk
-from conformal_nt.simulator.accounts import USD
-from conformal_nt.simulator.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED, without_pandas
-from conformal_nt.simulator.feed import CLOSE, SessionFeed
-from conformal_nt.strategies.execution import RESTORE_TAG
-from conformal_nt.strategies.markers import SessionOpen
-from conformal_nt.trading.book import Order
+from conformal_nt.pipeline.bars import Bars
+from conformal_nt.pipeline.trader import Trader
+from conformal_nt.simulator.accounts import MONEY
+from conformal_nt.simulator.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED
+from conformal_nt.simulator.feed import SessionFeed
+from conformal_nt.simulator.strategy import SimulatedStrategy
 
 PATIENCE_SECONDS = 30
 
 
-def run_node(desk: Desk, symbols: list[str], sessions: Iterable[Session], commit: Callable[[Session], None]) -> None:
-    """Restore the desk's positions in a fresh sandbox, play `sessions`, and call `commit` after each."""
-    asyncio.run(_Player(SessionFeed(desk, symbols), sessions, commit).run())
+def run_sandbox(trader: Trader, panel: Panel, commit: Callable[[Bars], None]) -> None:
+    """Play `panel` to a trader with one book, and call `commit` after each date."""
+    asyncio.run(_Player(SessionFeed(trader, panel), panel, commit).run())
 
 
 class _Client(MarketDataClient):
-    """Sends what it is handed. A subscription reaches it only after `on_start` has returned, so any one says go."""
+    """Sends what it is handed."""
 
-    instruments: list[Any]
-    subscribed: asyncio.Event
+    def __init__(self, instruments: list[Any], **engine_parts: Any) -> None:
+        super().__init__(**engine_parts)
+        self.instruments = instruments
 
     async def _connect(self) -> None:
         for instrument in self.instruments:
             self._handle_instrument(instrument)
-
-    async def _subscribe_bars(self, command: Any) -> None:
-        self.subscribed.set()
-
-    async def _unsubscribe_bars(self, command: Any) -> None:
-        """Nothing is sent unasked."""
 
     async def _disconnect(self) -> None:
         """There is no connection."""
@@ -55,16 +48,15 @@ class _Client(MarketDataClient):
 
 
 class _Player:
-    def __init__(self, feed: SessionFeed, sessions: Iterable[Session], commit: Callable[[Session], None]) -> None:
-        self.feed, self.sessions, self.commit = feed, sessions, commit
-        self.desk, self.strategy, (self.account,) = feed.desk, feed.strategy, feed.accounts
-        self.subscribed, self.settled = asyncio.Event(), asyncio.Event()
-        self.strategy.on_idle = self.settled.set
-        self.client: _Client
+    def __init__(self, feed: SessionFeed, panel: Panel, commit: Callable[[Bars], None]) -> None:
+        self.feed, self.panel, self.commit = feed, panel, commit
+        (self.account,) = feed.accounts.values()
+        self.settled = asyncio.Event()
+        self.strategy = SimulatedStrategy(feed, self.settled.set)
+        self.clients: list[_Client] = []
 
     async def run(self) -> None:
-        with without_pandas():
-            node = self._node()
+        node = self._node()
         handle, cache = node.handle(), node.cache
         running = asyncio.ensure_future(node.run_async())
         playing = asyncio.ensure_future(self._play(cache))
@@ -82,21 +74,18 @@ class _Player:
         playing.result()
 
     def _node(self) -> Any:
-        player, account, desk = self, self.account, self.desk
+        account, clients = self.account, self.clients
 
         class Factory(DataClientFactory):
             @staticmethod
-            def create(*, name: str, config: DataClientConfig, cache: Any, clock: Any) -> _Client:
-                client = player.client = _Client(
-                    name=name, config=config, cache=cache, clock=clock, venue=account.venue
-                )
-                client.instruments, client.subscribed = list(map(account.instrument, account.ids)), player.subscribed
-                return client
+            def create(**engine_parts: Any) -> _Client:
+                instruments = [account.instrument(symbol) for symbol in account.listings]
+                clients.append(_Client(instruments, venue=account.venue, **engine_parts))
+                return clients[-1]
 
-        _, equity = account.book.ledger.mark(desk.market.marks, desk.market.slot)
         sandbox = SandboxExecutionClientConfig(
-            account.venue, [account.balance(equity)], base_currency=USD, oms_type=OmsType.NETTING,
-            account_type=account.account_type, bar_execution=False, fee_model=account.fees,
+            account.venue, [account.balance], base_currency=MONEY, oms_type=OmsType.NETTING,
+            account_type=AccountType.MARGIN, bar_execution=False, fee_model=account.fees,
         )  # fmt: skip
         node = (
             LiveNode.builder("conformal-nt", TraderId("PAPER-001"), Environment.SANDBOX)
@@ -115,39 +104,22 @@ class _Player:
         return node
 
     async def _play(self, cache: Any) -> None:
-        await self._wait(self.subscribed)
-        await self._restore()
-        for session in self.sessions:
-            if opening := self.feed.opening(session):
-                await self._settle(self.client.send, opening)
-            await self._settle(self.client.send, self.feed.closing(session))
+        await self._settle()  # the strategy has started
+        for bars in self.panel:
+            for events in self.feed.events(bars):
+                self.clients[-1].send(events)
+                await self._settle()
             self.account.reconcile(cache)
-            self.commit(session)
+            self.commit(bars)
 
-    async def _restore(self) -> None:
-        """The sandbox starts flat, so buy the positions back at their last marks, free and off our books."""
-        desk, positions = self.desk, self.account.book.ledger.positions
-        if positions and desk.day is not None:
-            moment = desk.day * NANOS_PER_DAY + CLOSE
-            quotes = {symbol: desk.last_quote(symbol) for symbol in positions}
-            ticks = self.feed.ticks(self.account, set(positions), quotes, moment)
-            await self._settle(self.client.send, [*ticks, SessionOpen(moment).as_data()])
-            orders = [Order(symbol, quantity, 0.0, RESTORE_TAG) for symbol, quantity in positions.items()]
-            await self._settle(self.strategy.run_job, iter([(sizer, orders) for sizer in desk.books]))
-
-    async def _settle[T](self, start: Callable[[T], None], work: T) -> None:
-        self.settled.clear()
-        start(work)
-        await self._wait(self.settled)
-        self.strategy.raise_if_failed()
-
-    @staticmethod
-    async def _wait(event: asyncio.Event) -> None:
+    async def _settle(self) -> None:
         # Counted in short waits, so that a long model fit, which blocks the loop, uses up only one.
         for _ in range(PATIENCE_SECONDS):
             try:
-                await asyncio.wait_for(event.wait(), 1)
+                await asyncio.wait_for(self.settled.wait(), 1)
             except TimeoutError:
                 continue
+            self.settled.clear()
+            self.strategy.raise_if_failed()
             return
         raise RunError(f"the live node did not answer for {PATIENCE_SECONDS} seconds")

@@ -1,4 +1,4 @@
-"""Top-K selection, sizers, and the book that turns weights into orders. Nothing here knows of the engine."""
+"""Selection, sizers and limits: a cross-section in, weights out. Nothing here knows of the engine."""
 
 from conformal_nt.sizing.basket import Basket
 from conformal_nt.sizing.sizers import SIZERS, LearningSizer, Sizer

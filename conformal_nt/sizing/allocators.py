@@ -6,7 +6,7 @@ import numpy as np
 from skfolio.optimization import HierarchicalRiskParity, RiskBudgeting
 from sklearn.base import clone
 
-from conformal_nt.arrays import Floats
+from conformal_nt.arrays import Floats, known
 from conformal_nt.sizing.basket import Basket
 
 NAMED = {"hrp": HierarchicalRiskParity(), "risk-parity": RiskBudgeting()}
@@ -26,15 +26,12 @@ class SkfolioSizer:
 
     def weights(self, basket: Basket) -> Floats:
         returns = basket.returns(self.sessions)
-        known = returns == returns
-        usable = (known.mean(0) >= 0.8) & ~basket.frozen
-        shared = returns[known[:, usable].all(1)][:, usable]
+        seen = known(returns)
+        usable = (seen.mean(0) >= 0.8) & ~basket.frozen
+        shared = returns[seen[:, usable].all(1)][:, usable]
         weights = np.ones(len(basket))
-        if len(shared) < LEAST_RETURNS:
-            basket.substituted += len(basket)
-        elif usable.sum() > 1:
+        if len(shared) >= LEAST_RETURNS and usable.sum() > 1:
             fitted = clone(self.optimiser).fit(shared).weights_
             fitted[np.abs(fitted) < 1e-8] = 0.0  # a solver's zero can be slightly negative
             weights[usable], weights[~usable] = fitted, np.median(fitted)
-            basket.substituted += int((~usable).sum())
         return weights / weights.sum()

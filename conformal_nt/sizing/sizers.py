@@ -2,15 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.conformal import Aci, Calibrator, Forecast, QuantileScore, preset
 from conformal_nt.conformal.pools import Pools
-from conformal_nt.plugins import load_plugin
-from conformal_nt.settings.run import Settings
 from conformal_nt.sizing.basket import Basket
 from conformal_nt.sizing.constraints import constrained
 from conformal_nt.state import Stateful
@@ -44,7 +42,7 @@ class InverseWidth:
         return inverse(basket.width)
 
 
-class Score:
+class ByForecast:
     def weights(self, basket: Basket) -> Floats:
         prediction = basket.prediction
         return prediction / sum(prediction.tolist())
@@ -120,30 +118,31 @@ class RiskBudget(Stateful):
         self.calibrator.resolve(np.array([weights @ actual.take(slots) / scale if scale else np.nan]))
 
 
-def _allocator(choice: Any) -> Sizer:
+def allocator(choice: Any) -> Sizer:
+    """A skfolio optimiser, or the name of one, as a sizer."""
     from conformal_nt.sizing.allocators import SkfolioSizer  # skfolio takes a second to import
 
     return SkfolioSizer(choice)
 
 
-SIZERS: dict[str, Callable[[Settings], Sizer]] = {
+class SizerParameters(NamedTuple):
+    """What a built-in sizer may be built from."""
+
+    horizon: int
+    coverage: float
+    loss_budget: float
+    breach_rate: float
+    max_leverage: float
+
+
+SIZERS: dict[str, Callable[[SizerParameters], Sizer]] = {
     "equal": lambda _: Equal(),
     "inverse-width": lambda _: InverseWidth(),
-    "score": lambda _: Score(),
+    "score": lambda _: ByForecast(),
     "inverse-vol": lambda _: InverseVolatility(),
     "relative-width": lambda _: RelativeWidth(),
     "inverse-scale": lambda given: InverseScale(given.horizon, given.coverage),
-    "risk-budget": lambda given: RiskBudget(
-        given.horizon, given.loss_budget / given.gross, given.breach_rate, given.max_leverage
-    ),
-    "hrp": lambda _: _allocator("hrp"),
-    "risk-parity": lambda _: _allocator("risk-parity"),
+    "risk-budget": lambda given: RiskBudget(given.horizon, given.loss_budget, given.breach_rate, given.max_leverage),
+    "hrp": lambda _: allocator("hrp"),
+    "risk-parity": lambda _: allocator("risk-parity"),
 }
-
-
-def make_sizer(choice: Any, options: Settings) -> Sizer:
-    """A fresh sizer from a name, an import path, a user's object or a skfolio optimiser."""
-    if isinstance(choice, str) and choice in SIZERS:
-        return SIZERS[choice](options)
-    found = load_plugin(choice, "--sizers", ("weights", "fit"), SIZERS)
-    return found if hasattr(found, "weights") else _allocator(found)

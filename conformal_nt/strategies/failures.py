@@ -1,28 +1,11 @@
 """The engine logs and swallows whatever a handler raises, Ctrl-C included. This keeps it."""
 
-import atexit
-import os
 import signal
-import sys
 import threading
-import traceback
 from collections.abc import Callable
 from functools import wraps
 from types import FrameType
 from typing import Any, Concatenate, Protocol
-
-UNCLAIMED: list[BaseException] = []
-
-
-@atexit.register
-def _fail_the_process() -> None:
-    """A node gives no handle on a strategy that it built from a config, so nobody may ask whether it failed."""
-    if UNCLAIMED:
-        print("A ConformalStrategy failed, and its run's results are not valid:", file=sys.stderr)
-        traceback.print_exception(UNCLAIMED[0])
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)  # the only way to change the exit status from here
 
 
 class Failing(Protocol):
@@ -48,18 +31,17 @@ def guarded[S: Failing, **P](handler: Callable[Concatenate[S, P], None]) -> Call
 
 
 def keep_interrupts(strategy: Failing) -> Callable[[], Any]:
-    """Record Ctrl-C on the strategy, and return the call that undoes this.
+    """Record Ctrl-C on the strategy while it runs, and return the call that undoes this.
 
-    A signal that arrives while the engine runs is raised on entry to the next handler, before any `try` in it.
+    A signal that arrives while the engine runs is raised on entry to the next handler, before any `try` in it. A
+    program that has its own handler keeps it.
     """
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         return lambda: None
 
     def interrupted(number: int, frame: FrameType | None) -> None:
-        if strategy.failure is None:
-            strategy.failure = KeyboardInterrupt()
-            UNCLAIMED.append(strategy.failure)
+        strategy.failure = strategy.failure or KeyboardInterrupt()
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupted)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from nautilus_trader.model import CustomData, DataType
 
 from conformal_nt.arrays import Floats
-from conformal_nt.trading.book import Quote
+from conformal_nt.pipeline.bars import Bars
+from conformal_nt.trading.orders import CorporateAction, Quote
 
 MARKER = DataType("ConformalSessionMarker")
 
@@ -28,12 +29,17 @@ class Marker:
 class SessionOpen(Marker):
     """Follows a session's opening ticks."""
 
+    actions: dict[str, CorporateAction] | None = None
+    """Today's splits and dividends, if the feed knows them."""
+
 
 @dataclass(slots=True)
 class SessionClose(Marker):
     """Follows a session's last bar."""
 
     quoted: Floats | None = None
-    """The unadjusted closes, in the order of the bars."""
+    """Futures' closes before back-adjustment, in the order of the bars."""
     rolled: tuple[str, ...] = ()
     """The futures whose front contract changed today."""
+    bars: Bars | None = None
+    """The whole cross-section, in place of the engine's own bars, which cannot hold an adjusted close or a split."""

@@ -1,16 +1,18 @@
 """Sessions and opening prices from a feed that sends only bars and ticks, with no markers."""
 
-import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from nautilus_trader.model import Bar
 
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
-from conformal_nt.pipeline.desk import Batches
-from conformal_nt.strategies.execution import DeskStrategy
-from conformal_nt.trading.book import Quote
+from conformal_nt.pipeline.trader import Closing, Opening
+from conformal_nt.trading.orders import Order, Quote
+
+if TYPE_CHECKING:
+    from conformal_nt.strategies.strategy import ConformalStrategy
 
 LEAST_BAR_VOLUME = 4  # below it the engine fills a bar at the previous close
 
@@ -18,14 +20,13 @@ LEAST_BAR_VOLUME = 4  # below it the engine fills a bar at the previous close
 class PlainFeed:
     """A session is complete when every symbol that is not delisted, a later date or the deadline has arrived."""
 
-    def __init__(self, strategy: DeskStrategy, deadline_secs: float, decided_at: int) -> None:
-        self.strategy, self.desk, self.deadline_secs = strategy, strategy.desk, deadline_secs
+    def __init__(self, strategy: "ConformalStrategy", deadline_secs: float, decided_at: int) -> None:
+        self.strategy, self.trader, self.deadline_secs = strategy, strategy.trader, deadline_secs
         self.decided_at = decided_at  # the time of the last bar that a decision knew
         self.history_ends: int | None = None
-        self._day = self.desk.day
+        self._day = self.trader.day
         self._bars: dict[str, Bar] = {}
         self._arrived = set(strategy.symbol_of.values())
-        self._volumes: dict[str, float] = {}
         self._tick_prices: dict[str, float] = {}
         self._opening: dict[str, Quote] = {}
         self._opened: set[str] = set()
@@ -50,20 +51,24 @@ class PlainFeed:
         self._arrived.add(symbol)
         if live and len(self._bars) == 1:
             self._arm_checks()
-        elif live and len(self._arrived) >= self.desk.market.live and self._is_complete():
+        elif live and len(self._arrived) >= self.trader.market.listings.live and self._is_complete():
             self.alert(0, self._close_if_complete)
 
     def take_price(self, symbol: str, moment: int, price: float, half_spread: float) -> None:
         self._tick_prices[symbol] = price
         is_first = moment > self.decided_at and not self._bars and symbol not in self._opened
-        if is_first and any(book.weights or book.wanted for book in self.desk.all_books):
+        if is_first and self.trader.needs_prices():
             if not self._opening:
                 self.alert(0, partial(self._open_session, self.strategy.day_of(moment)))
-            self._opening[symbol] = Quote(price, price, self._volumes.get(symbol, math.inf), half_spread)
+            self._opening[symbol] = Quote(price, price, slippage=half_spread)
 
-    def check_fill(self, symbol: str, price: float) -> None:
-        quote = self._closing.get(symbol)
-        if quote and price == self._tick_prices.get(symbol) and abs(price - quote.price) > 2 * quote.slippage:
+    def check_fill(self, order: Order, price: float) -> None:
+        symbol, quote = order.symbol, order.quote
+        if (
+            self._closing.get(symbol) == quote
+            and price == self._tick_prices.get(symbol)
+            and abs(price - quote.price) > 2 * quote.slippage
+        ):
             raise RunError(
                 f"{symbol} filled at {price}, an old tick, and not at the close of {quote.price}: "
                 "give the venue bar_execution=True, or send an opening tick every session"
@@ -87,15 +92,15 @@ class PlainFeed:
             if self.is_replayed(bar):
                 raise RunError(problem)
             self.strategy.log.warning(problem)
-        self.desk.pipeline.counts["late_or_repeated_bars"] += 1
+        self.trader.pipeline.counts["late_or_repeated_bars"] += 1
 
     def _arm_checks(self) -> None:
         self.alert(0, self._close_if_complete)
         self.alert(self.deadline_secs, partial(self._close_at_deadline, self._day))
 
     def _is_complete(self) -> bool:
-        market = self.desk.market
-        delisted = market.slot.keys() - market.live_symbols()
+        listings = self.trader.market.listings
+        delisted = listings.slot.keys() - listings.live_symbols()
         return self._arrived >= set(self.strategy.symbol_of.values()) - delisted
 
     def _close_if_complete(self) -> None:
@@ -108,29 +113,27 @@ class PlainFeed:
 
     def _close_session(self, stale: bool = False) -> None:
         """`stale` says that the venue has moved on to a later date, so this session's closes no longer trade."""
-        if self._bars:
-            bars, self._bars = self._bars, {}
-            self.decided_at = max(bar.ts_event for bar in bars.values())
-            self.strategy.run_job(self._closing_job(bars, stale))
-
-    def _closing_job(self, bars: dict[str, Bar], stale: bool) -> Batches:
-        closes = self.strategy.closes_of(list(bars.values()))
-        self._volumes |= {symbol: bar.volume.as_double() for symbol, bar in bars.items()}
+        if not self._bars:
+            return
+        bars, self._bars = self._bars, {}
+        self.decided_at = max(bar.ts_event for bar in bars.values())
+        tradable = set() if stale else self.trader.needs_prices() & bars.keys() - self._opened
         self._closing = {
             symbol: self._quote(bars[symbol])
-            for symbol in self.desk.needs_prices() - self._opened
-            if not stale and symbol in bars and self._volumes[symbol] >= LEAST_BAR_VOLUME
+            for symbol in sorted(tradable)
+            if bars[symbol].volume.as_double() >= LEAST_BAR_VOLUME
         }
-        is_history = self.history_ends is not None and closes.day <= self.history_ends
-        yield from self.desk.close(closes, self._closing, may_trade=not is_history)
-        self._closing, self._opened = {}, set()
+        self._opened = set()
+        section = self.strategy.cross_section(list(bars.values()))
+        is_history = self.history_ends is not None and section.day <= self.history_ends
+        self.strategy.take(Closing(section, self._closing, may_decide=not is_history))
 
     def _quote(self, bar: Bar) -> Quote:
         close, instrument = bar.close.as_double(), self.strategy.cache.instrument(bar.bar_type.instrument_id)
         assert instrument is not None
-        return Quote(close, close, bar.volume.as_double(), instrument.price_increment.as_double())
+        return Quote(close, close, slippage=instrument.price_increment.as_double())
 
     def _open_session(self, day: int) -> None:
         quotes, self._opening = self._opening, {}
         self._opened.update(quotes)
-        self.strategy.run_job(self.desk.open(day, quotes))
+        self.strategy.take(Opening(day, quotes))

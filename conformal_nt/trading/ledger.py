@@ -1,53 +1,96 @@
 """Cash and positions."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
-from conformal_nt.state import Stateful
+from conformal_nt.state import Stateful, record
+from conformal_nt.trading.instruments import Instruments
+from conformal_nt.trading.orders import Posting
+
+FLAT = Decimal(0)
+
+
+@record("holdings")
+class Holdings(NamedTuple):
+    """The positions as arrays, made afresh only when one changes."""
+
+    slots: Ints
+    quantities: Floats
+    exposures: Floats
+    """Quantity times multiplier: what the position earns when its price rises by 1."""
 
 
 class Ledger(Stateful):
-    """A future is booked as if it were paid for, which gives the same equity as settling it every day."""
+    """Signed positions and their cash.
 
-    saved = ("cash", "positions", "idle")
+    A future is booked as if it were paid for, which gives the same equity as settling it every day. `free_cash` is
+    what an account statement would show: it has the futures' value added back.
+    """
 
-    def __init__(self, cash: float, multipliers: dict[str, float] | None) -> None:
-        self.cash = cash
-        self.multipliers = multipliers
-        self.positions: dict[str, int] = {}
-        self.idle = 0.0  # the cash that has earned interest since the last close
-        self.fills, self.interest = 0, 0.0  # since this process began, to reconcile with its venue
-        self._held: tuple[Ints, Floats] | None = None
+    saved = ("cash", "positions", "free_cash", "equity", "interest")
 
-    def multiplier(self, symbol: str) -> float:
-        return self.multipliers[symbol] if self.multipliers else 1.0
+    def __init__(self, cash: float, instruments: Instruments) -> None:
+        self.cash, self.instruments = cash, instruments
+        self.positions: dict[str, Decimal] = {}
+        self.free_cash = self.equity = cash  # at the last close
+        self.interest = 0.0  # of the last session
+        # What no venue has seen since this object was made, for reconciling with one.
+        self.posted_cash = 0.0
+        self.posted_units: dict[str, Decimal] = defaultdict(Decimal)
+        self._holdings: Holdings | None = None
+        self._settling: Floats | None = None
 
-    def fill(self, symbol: str, quantity: int, price: float, fee: float) -> None:
-        self.cash -= quantity * price * self.multiplier(symbol) + fee
-        if position := self.positions.get(symbol, 0) + quantity:
+    def held(self, symbol: str) -> Decimal:
+        return self.positions.get(symbol, FLAT)
+
+    def fill(self, symbol: str, quantity: Decimal, price: float, fee: float) -> None:
+        self.cash -= float(quantity) * price * self.instruments[symbol].multiplier + fee
+        self.move(symbol, quantity)
+
+    def move(self, symbol: str, quantity: Decimal) -> None:
+        if position := self.held(symbol) + quantity:
             self.positions[symbol] = position
         else:
-            del self.positions[symbol]
-        self.fills += 1
-        self._held = None
+            self.positions.pop(symbol, None)
+        self._holdings = None
 
-    def accrue(self, rate: float, days: int) -> float:
-        interest = round(self.idle * rate * days / 365, 2)
-        self.cash += interest
-        self.interest += interest
-        return interest
+    def post(self, posting: Posting) -> None:
+        self.cash += posting.cash
+        self.posted_cash += posting.cash
+        if posting.quantity:
+            self.posted_units[posting.symbol] += posting.quantity
+            self.move(posting.symbol, posting.quantity)
 
-    def mark(self, marks: Floats, slot: dict[str, int]) -> tuple[float, float]:
-        """Cash and equity at the close. A futures account settles daily, so all of its equity is cash."""
-        if self._held is None:
-            units = [quantity * self.multiplier(symbol) for symbol, quantity in self.positions.items()]
-            self._held = np.array([slot[symbol] for symbol in self.positions], np.int64), np.array(units, np.float64)
-        slots, held = self._held
-        equity = self.cash + float(held.dot(marks.take(slots)))
-        return equity if self.multipliers else self.cash, equity
+    def accrue(self, rate: float, days: int) -> None:
+        """Interest on the last close's cash, or on its overdraft."""
+        self.interest = round(self.free_cash * rate * days / 365, 2) if rate else 0.0
+        self.cash += self.interest
+        self.posted_cash += self.interest
+
+    def mark(self, prices: Floats, slot: Mapping[str, int]) -> Holdings:
+        """Set `equity` and `free_cash` from the closing `prices`."""
+        holdings = self._holdings or self._list_holdings(slot)
+        closes = prices.take(holdings.slots)
+        self.equity = self.cash + float(holdings.exposures.dot(closes))
+        self.free_cash = self.cash if self._settling is None else self.cash + float(self._settling.dot(closes))
+        return holdings
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        self._held = None
+        self._holdings = None
+
+    def _list_holdings(self, slot: Mapping[str, int]) -> Holdings:
+        terms = [self.instruments[symbol] for symbol in self.positions]
+        quantities = np.array([float(quantity) for quantity in self.positions.values()])
+        exposures = quantities * [instrument.multiplier for instrument in terms]
+        settles_daily = [instrument.settles_daily for instrument in terms]
+        self._settling = exposures * settles_daily if any(settles_daily) else None
+        self._holdings = Holdings(
+            np.array([slot[symbol] for symbol in self.positions], np.int64), quantities, exposures
+        )
+        return self._holdings

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 import conformal_nt
 from conformal_nt.analysis.hac import variance_of_sum
 from conformal_nt.analysis.performance import Periods, sharpe
-from conformal_nt.analysis.significance import start_comparisons, verdict
+from conformal_nt.analysis.significance import compare_sizers, verdict
 from tests.support.markets import QUICK, as_futures, noisy_predictions, only
 
 SIZERS = ["equal", "inverse-width", "score", "inverse-vol"]
@@ -24,13 +24,24 @@ def periods(seed, count=200, edge=0.0, per_horizon=1):
 
 def judge(sample, flipped=False):
     ratios = sharpe(sample.excess, 12)
-    table = start_comparisons(sample)(pl.DataFrame({"sharpe": [*ratios, *(-ratios if flipped else ratios)]}))
+    table = compare_sizers(sample, pl.DataFrame({"sharpe": [*ratios, *(-ratios if flipped else ratios)]}))
     return table, verdict(table, sample)
 
 
 def test_with_no_true_difference_a_winner_is_named_in_about_one_run_in_twenty_or_fewer():
     claims = ["beats" in judge(periods(seed, 120))[1] for seed in range(150)]
     assert np.mean(claims) <= 0.07
+
+
+def test_a_difference_that_lasts_for_a_horizon_is_not_counted_once_a_day():
+    def sample(seed):
+        rng, zeros = np.random.default_rng(seed), np.zeros(1260)
+        market = rng.normal(0.0004, 0.01, (1260, 1))
+        lasting = rng.normal(0, 0.001, (60, 2)).repeat(21, axis=0)
+        returns = market + lasting
+        return Periods(np.arange(1260), SIZERS[:2], returns, 0 * returns, 0 * returns, zeros, zeros, 252.0, 21)
+
+    assert np.mean([judge(sample(seed))[0]["p_value"][0] <= 0.05 for seed in range(40)]) <= 0.15
 
 
 def test_a_planted_difference_is_found():

@@ -79,7 +79,7 @@ def test_a_bad_row_is_refused(saved, row, message):
 )
 def test_a_split_or_dividend_gives_no_false_return(saved, action, before, value, adjusted):
     frame = read_bars(saved(f"date,close,{action}\n2024-01-16,{before},0\n2024-01-17,50,{value}\n")).frame
-    assert frame[frame.columns[-1]].to_list() == pytest.approx([before, adjusted])
+    assert frame.get_column("adj_close", default=frame["close"]).to_list() == pytest.approx([before, adjusted])
 
 
 def test_repairs_are_counted(saved):

@@ -48,7 +48,7 @@ def test_labels_compound_known_returns_and_sum_them_past_a_total_loss(seed, hori
     rng, labels = np.random.default_rng(seed), Labels(horizon)
     returns = rng.choice([np.nan, -1.5, -1.0, 0.02, -0.03, 0.4], (30, 3), p=[0.2, 0.03, 0.02, 0.3, 0.3, 0.15])
     for session, today in enumerate(returns):
-        found = labels.advance(today, today == today, np.zeros(0, int))
+        found = labels.advance(today, ~np.isnan(today))
         if session >= horizon:
             window = np.nan_to_num(returns[session - horizon + 1 : session + 1])
             expected = np.where((window <= -1).any(0), window.sum(0), (1 + window).prod(0) - 1)
@@ -62,6 +62,15 @@ def test_a_gap_adds_no_zero_return_to_volatility():
         history.add(today)
     np.testing.assert_allclose(history.volatility(np.arange(2)), np.nanstd(returns[-63:], 0, ddof=1))
     np.testing.assert_allclose(history.returns(np.arange(2), 100), returns[-100:], atol=1e-12)
+
+
+def test_the_built_in_features_are_momentum_and_volatility_over_their_stated_windows():
+    returns, history = np.random.default_rng(0).normal(0.001, 0.02, (300, 2)), History()
+    for today in returns:
+        history.add(today)
+    momentum = [returns[-window:].sum(0) for window in (5, 21, 63, 126, 252)]
+    volatility = [np.sqrt(np.mean(returns[-window:] ** 2, 0)) for window in (21, 63)]
+    np.testing.assert_allclose(history.features(), momentum + volatility)
 
 
 def test_a_model_is_fitted_on_resolved_labels_only(steady_market):

@@ -15,11 +15,11 @@ import pytest
 import conformal_nt
 from conformal_nt import InputError
 from tests.support.kills import killed_and_restarted, stored
-from tests.support.markets import QUICK, as_futures, noisy_predictions, only
+from tests.support.markets import QUICK, as_futures, noisy_predictions, only, with_actions
 from tests.support.shared import SHARED, needs_shared
 
 START = 200
-TABLES = ("intervals", "weights", "fills", "equity")
+TABLES = ("intervals", "weights", "fills", "actions", "positions", "equity")
 COMMAND = [sys.executable, "-m", "conformal_nt", "paper", "run"]
 
 
@@ -68,6 +68,17 @@ def test_pieces_with_restarts_equal_the_backtest_through_listings_and_delistings
     for session in (151, 152, 155, 156, 230, 231, 300, 419):
         assert feed.send(session).last_session == str(feed.dates[session])
     feed.assert_equals_backtest(market)
+
+
+@pytest.mark.parametrize("stated", [True, False])
+def test_an_account_equals_its_backtest_through_splits_dividends_fractions_and_a_halt(tmp_path, steady_market, stated):
+    halt = pl.col("timestamp").rank("dense").is_between(215, 240) & (pl.col("symbol") < "S02")
+    bars, _ = with_actions(steady_market.filter(~halt), 2, stated)
+    feed = Feed(tmp_path, bars, cash=3000, top_k=9, deadline_hours=0)
+    for session in (201, 203, 228, 229, 230, 239, 241, 260):
+        feed.send(session)
+    feed.assert_equals_backtest(feed.through(260))
+    assert set(conformal_nt.paper_report(feed.account).actions["kind"]) == {"split", "dividend", "halt"}
 
 
 def test_a_futures_account_equals_its_backtest(tmp_path, steady_market):
@@ -128,7 +139,11 @@ def test_restated_history_changes_no_past_and_makes_no_false_return(tmp_path, fe
     feed.send(rescaled.filter(pl.col("timestamp") <= feed.dates[211]))
     feed.send(rescaled)
     paper = conformal_nt.paper_report(feed.account)
-    tested = conformal_nt.compare(feed.through(230), sizers="inverse-width", **feed.options)
+    as_quoted = pl.concat([feed.through(210), rescaled.filter(pl.col("timestamp") > feed.dates[210])])
+    tested = conformal_nt.compare(
+        as_quoted.with_columns(adj_close=feed.through(230)["close"]), sizers="inverse-width", **feed.options
+    )
+    assert set(paper.actions["kind"]) == {"split" if factor == 0.5 else "dividend"}
     assert paper.equity.head(past.height).equals(past)
     assert paper.equity["equity"].to_list() == pytest.approx(tested.equity["equity"].to_list(), abs=0.02)
     assert paper.intervals["upper"].to_list() == pytest.approx(tested.intervals["upper"].to_list())

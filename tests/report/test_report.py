@@ -12,7 +12,9 @@ CONTRACT = {
     "intervals": "timestamp symbol prediction lower upper actual",
     "weights": "timestamp sizer symbol weight",
     "fills": "timestamp sizer symbol quantity price fee",
-    "equity": "timestamp sizer cash equity",
+    "actions": "timestamp sizer symbol kind quantity cash",
+    "positions": "timestamp sizer symbol quantity weight",
+    "equity": "timestamp sizer cash equity interest",
 }
 
 

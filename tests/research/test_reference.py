@@ -9,7 +9,7 @@ import pytest
 
 import conformal_nt
 from tests.support.ledger import check_books
-from tests.support.markets import only
+from tests.support.markets import only, rescaled
 from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -61,11 +61,27 @@ def test_the_default_holds_for_every_symbol_and_regime(panel, horizon, best_scor
     assert scores["interval_score"] <= best_score
 
 
-@pytest.mark.parametrize("predictions", [None, DATA / "etf/predictions.parquet"])
-def test_the_etf_books_pass_the_audit(tmp_path, predictions):
-    bars = pl.read_parquet(DATA / "etf/bars.parquet")
-    conformal_nt.compare(bars, predictions=predictions, out=tmp_path)
-    assert outside_check("audit_run.py", "audit")(tmp_path, bars, 5.0) == []
+@pytest.mark.parametrize(("predictions", "split"), [(None, 1), (DATA / "etf/predictions.parquet", 1), (None, 3)])
+def test_the_etf_books_pass_the_audit(tmp_path, predictions, split):
+    before = (pl.col("timestamp") < pl.date(2015, 3, 2)) & (pl.col("symbol") < "M")
+    bars = rescaled(pl.read_parquet(DATA / "etf/bars.parquet"), before, split)
+    run = conformal_nt.compare(bars, predictions=predictions, out=tmp_path)
+    assert ("split" in run.actions["kind"]) == (split > 1)
+    assert outside_check("audit_books.py", "audit")(tmp_path, bars) == []
+
+
+@pytest.mark.parametrize("panel", ["fx", "dax", "brazil"])
+def test_a_default_comparison_finishes_on_other_markets(panel):
+    run = conformal_nt.compare(DATA / panel / "bars.parquet", sizers="inverse-width")
+    assert run.equity["equity"].min() > 0
+    assert run.fills.height > 1000
+
+
+def test_a_small_coin_account_earns_about_what_a_large_one_does():
+    bars = pl.read_parquet(DATA / "crypto/bars.parquet")
+    small, large = (conformal_nt.compare(bars, cash=cash, sizers="equal") for cash in (5000, 5e7))
+    assert small.equity["equity"][-1] / 5000 == pytest.approx(large.equity["equity"][-1] / 5e7, rel=0.1)
+    check_books(small, bars)
 
 
 def test_the_stock_books_agree_and_the_future_changes_nothing():

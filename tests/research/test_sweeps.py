@@ -40,10 +40,10 @@ def test_cells_equal_single_runs_resume_from_the_cache_and_are_never_stale(tmp_p
 
 def test_engine_cells_share_one_forecast_and_a_failed_cell_loses_no_other(tmp_path, market, comparison):
     axes = {"data": [{"name": "simulated", "bars": market}], "top_k": [3, 5, 0], "cash": [1e6, 1]}
-    run = conformal_nt.sweep({"horizon": 5, "min_train": 30, "grid": axes}, out=tmp_path, jobs=1)
+    run = conformal_nt.sweep({"horizon": 5, "min_train": 30, "size_step": 1, "grid": axes}, out=tmp_path, jobs=1)
     assert len(list(tmp_path.glob("cache/*.parquet"))) == 1
     assert len(run.summary["failed"]) == 4
-    assert "buys no whole share" in run.summary["failed"]["data=simulated top_k=3 cash=1"]
+    assert "buys not one size step" in run.summary["failed"]["data=simulated top_k=3 cash=1"]
     found = dict(run.cells.filter(cell="data=simulated top_k=3 cash=1000000.0").select("sizer", "sharpe").rows())
     assert found == pytest.approx({name: one["sharpe"] for name, one in comparison.summary["sizers"].items()})
 

@@ -7,8 +7,9 @@ from skfolio.optimization import InverseVolatility
 
 import conformal_nt
 from conformal_nt import RunError
+from conformal_nt.conformal import Forecast, Intervals
 from conformal_nt.sizing import SIZERS
-from conformal_nt.sizing.basket import select
+from conformal_nt.sizing.basket import CrossSection, select
 from conformal_nt.sizing.constraints import constrained
 from conformal_nt.testing import check_sizer
 from tests.support.markets import QUICK, noisy_predictions, only
@@ -49,7 +50,16 @@ def test_the_cap_hands_the_excess_to_the_others_and_then_to_cash(raw, cap):
 def test_the_basket_takes_positive_bounded_forecasts_and_breaks_ties_by_symbol():
     prediction = np.array([0.02, 0.02, 0.09, -0.01, 0.05, 0.04, np.nan, 0.01])
     width = np.array([0.1, 0.1, np.inf, 0.1, 0.0, 0.1, np.nan, 0.1])
-    assert select(prediction, width, np.arange(8)[::-1], 3).tolist() == [5, 1, 0]
+    intervals = Intervals(prediction - width / 2, prediction + width / 2, width, width, 0.1, 1.0)
+    section = CrossSection(
+        0, [*"HGFEDCBA"], np.arange(8)[::-1], 8, np.ones(8, bool), Forecast(prediction), intervals, None
+    )
+    assert select(section, 3).tolist() == [5, 1, 0]
+
+
+def test_the_default_cap_is_three_equal_weights(steady_market):
+    run = conformal_nt.study(noisy_predictions(steady_market), horizon=5, top_k=10, sizers=[Halves()])
+    assert run.weights["weight"].max() == pytest.approx(0.3)
 
 
 def test_each_rule_gives_the_weights_of_its_definition(steady_market):

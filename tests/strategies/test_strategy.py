@@ -62,7 +62,7 @@ def test_alone_with_opening_ticks_it_equals_its_column_of_a_comparison(bars):
     run = conformal_nt.compare(bars, **QUICK)
     expected = only(run, "fills", "inverse-width").select(trades(strategy).columns).sort("timestamp", "symbol")
     assert trades(strategy).equals(expected.with_columns(pl.col("price").round(6)))
-    assert held == strategy.desk.all_books[0].ledger.positions
+    assert held == strategy.trader.books["inverse-width"].ledger.positions
     assert cash - 100 == pytest.approx(only(run, "equity", "inverse-width")["cash"][-1], abs=0.05)
 
 
@@ -70,15 +70,15 @@ def test_with_bars_alone_it_fills_at_the_close_after_the_decision(bars):
     strategy = strategy_for(bars)
     backtest(bars, [strategy])
     strategy.raise_if_failed()
-    days = [entry.day for entry in strategy.desk.journal.entries]
+    days = [entry.day for entry in strategy.trader.journal.entries]
     following = {
-        after for entry, after in zip(strategy.desk.journal.entries, days[1:], strict=False) if entry.rebalance
+        after for entry, after in zip(strategy.trader.journal.entries, days[1:], strict=False) if entry.rebalance
     }
     closes = {
         (day, symbol): close
         for day, symbol, close in bars.select(pl.col("timestamp").to_physical(), "symbol", "close").rows()
     }
-    ordinary = [fill for fill in strategy.desk.journal.fills if fill.reason == "rebalance"]
+    ordinary = [fill for fill in strategy.trader.journal.fills if fill.reason == "rebalance"]
     assert len(ordinary) > 50
     assert all(fill.day in following and fill.price == closes[fill.day, fill.symbol] for fill in ordinary)
 
@@ -96,17 +96,17 @@ def test_it_keeps_to_its_capital_and_leaves_another_strategys_position_alone(bar
     backtest(bars, [alone])
     _, (ours, theirs) = backtest(bars, [beside, Holder(StrategyConfig(order_id_tag="H"))])
     assert theirs == {"S00": 77}
-    assert ours == beside.desk.all_books[0].ledger.positions
+    assert ours == beside.trader.books["inverse-width"].ledger.positions
     assert trades(beside).equals(trades(alone))
-    assert beside.desk.journal.marks[0].equity == 200_000
+    assert beside.trader.journal.marks[0].equity == 200_000
 
 
 def test_a_dearer_venue_or_thin_bars_never_overdraw_it(bars):
     strategy = strategy_for(bars)
     backtest(bars, [strategy], events(bars.with_columns(volume=400.0)), fee="0.004")
     strategy.raise_if_failed()
-    assert min(mark.cash for mark in strategy.desk.journal.marks) >= 0
-    assert len(strategy.desk.journal.marks) > 300
+    assert min(mark.cash for mark in strategy.trader.journal.marks) >= 0
+    assert len(strategy.trader.journal.marks) > 300
 
 
 def test_markets_that_close_at_different_hours_form_one_session_or_fail_loudly(bars):
@@ -163,7 +163,7 @@ def test_saving_and_loading_in_a_new_engine_continues_the_learning(bars):
     backtest(bars, [first], events(bars.filter(early)))
     second.on_load(first.on_save())
     backtest(bars, [second], events(bars.filter(~early, pl.col("timestamp") < bars["timestamp"].max())))
-    assert pack(second.desk.get_state()) == pack(whole.desk.get_state())
+    assert pack(second.trader.get_state()) == pack(whole.trader.get_state())
 
 
 def run_node(path, bars, add, start=None):
@@ -208,9 +208,9 @@ def test_history_warms_it_up_without_orders_and_a_bar_sent_again_at_the_seam_cha
     warmed.raise_if_failed()
     backtest(bars, [straight])
     for part in ("calibrator", "forecaster", "labels", "history", "schedule"):
-        ours, theirs = (pack(getattr(one.desk.pipeline, part).get_state()) for one in (warmed, straight))
+        ours, theirs = (pack(getattr(one.trader.pipeline, part).get_state()) for one in (warmed, straight))
         assert ours == theirs
-    assert warmed.desk.pipeline.counts["late_or_repeated_bars"] > 0
+    assert warmed.trader.pipeline.counts["late_or_repeated_bars"] > 0
     assert trades(warmed)["timestamp"].dt.epoch("ns").min() > seam
 
 
@@ -269,7 +269,7 @@ def test_a_live_feed_with_no_marker_gives_the_backtests_fills(bars):
                 for bar in events(session):
                     Factory.feed._handle_data(bar)
                 day = session["timestamp"].to_physical()[0]
-                await until(lambda today=day: live.desk.day == today and live.idle)
+                await until(lambda today=day: live.trader.day == today and live.idle)
         finally:
             handle.stop()
             await running
@@ -280,9 +280,9 @@ def test_a_live_feed_with_no_marker_gives_the_backtests_fills(bars):
     assert trades(live).head(trades(tested).height).equals(trades(tested))
 
 
-def test_a_failure_that_nobody_asks_about_still_fails_the_process():
+def test_a_failure_that_nobody_asks_about_is_printed_and_the_programs_exit_hooks_run():
     script = (
-        "import conformal_nt; from tests.support.engines import *\n"
+        "import atexit, conformal_nt; atexit.register(print, 'hook'); from tests.support.engines import *\n"
         "bars = in_cents(conformal_nt.simulate_bars(5, 200))\n"
         "risk = RiskEngineConfig(max_notional_per_order=dict.fromkeys(ids_of(bars), 9))\n"
         "backtest(bars, [strategy_for(bars)], risk=risk)"
@@ -290,7 +290,7 @@ def test_a_failure_that_nobody_asks_about_still_fails_the_process():
     ended = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=Path(__file__).parents[2]
     )
-    assert ended.returncode == 1
+    assert "hook" in ended.stdout
     assert "did not fill" in ended.stderr
 
 

@@ -52,15 +52,21 @@ def strategy_for(bars, options=None, **config):
     return ConformalStrategy(ConformalStrategyConfig(**config))
 
 
-def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, futures=False, runs=1, **venue):
-    """Returns the engine's own cash and positions by strategy at the end."""
+def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, futures=False, runs=1, held=None, **venue):
+    """Returns the engine's own cash and positions by strategy at the end.
+
+    `held` are the first strategy's positions from an earlier run, which it buys back at the first bars, off its books.
+    """
     engine = BacktestEngine(BacktestEngineConfig(logging=SILENT, risk_engine=risk or RiskEngineConfig()))
     fees = MakerTakerFeeModel(Decimal(fee), Decimal(fee))
     account = m.AccountType.MARGIN if futures else m.AccountType.CASH
     engine.add_venue(VENUE, m.OmsType.NETTING, account, [m.Money(cash, USD)], USD, fee_model=fees, **venue)
     for instrument in map(as_future, equities(bars)) if futures else equities(bars):
         engine.add_instrument(instrument)
-    engine.add_data(data or events(bars))
+    data = data or events(bars)
+    if held:
+        data = _restored(strategies[0], held, bars, data[0].ts_event - 24 * HOUR) + data
+    engine.add_data(data)
     for strategy in strategies:
         engine.add_strategy(strategy)
     try:
@@ -68,16 +74,32 @@ def backtest(bars, strategies, data=None, cash=1e6, fee="0.0005", risk=None, fut
             engine.run()
             engine.reset()
         engine.run()
-        held = [
+        positions = [
             {
-                one.instrument_id.symbol.value: int(one.signed_qty)
+                one.instrument_id.symbol.value: round(one.signed_qty, 8)
                 for one in engine.cache.positions_open(strategy_id=strategy.strategy_id)
             }
             for strategy in strategies
         ]
-        return engine.cache.account_for_venue(VENUE).balance_total(USD).as_double(), held
+        return engine.cache.account_for_venue(VENUE).balance_total(USD).as_double(), positions
     finally:
         engine.dispose()
+
+
+def _restored(strategy, held, bars, moment):
+    """Ticks for a cent, on which the strategy's own order factory buys `held`."""
+    on_trade = strategy.on_trade
+
+    def buy(tick):
+        if tick.ts_event > moment:
+            return on_trade(tick)
+        size = m.Quantity(held[tick.instrument_id.symbol.value], 0)
+        return strategy.submit_order(strategy.order_factory.market(tick.instrument_id, m.OrderSide.BUY, size))
+
+    strategy.on_trade = buy
+    cent, size, side = m.Price(0.01, 2), m.Quantity(1e9, 0), m.AggressorSide.NO_AGGRESSOR
+    ids = [one.id for one in equities(bars) if one.id.symbol.value in held]
+    return [m.TradeTick(one, cent, size, side, m.TradeId("1"), moment, moment) for one in ids]
 
 
 def trades(strategy):

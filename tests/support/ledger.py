@@ -1,45 +1,127 @@
 """An oracle for the books: plain loops over a run's fills and the bars as given, with none of the package's code."""
 
 from collections import defaultdict
+from fractions import Fraction
 
 import pytest
 
 
-def check_books(run, bars, multipliers=None, bps=5.0):
-    """Every fill's price and fee, and every close's equity to the cent."""
-    sessions = defaultdict(dict)
-    for bar in bars.iter_rows(named=True):
-        sessions[bar["timestamp"]][bar["symbol"]] = bar
+def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=None):
+    """Every fill's price and fee, every action, and every close's positions, cash and equity to the cent.
+
+    `events` maps a date and a symbol to its true split ratio and its dividend per old unit.
+    """
+    sessions = _by_date(bars)
+    borrow_bps = (0 if multipliers else 50) if borrow_bps is None else borrow_bps
     for sizer in run.summary["sizers"]:
-        trades = defaultdict(list)
-        for fill in run.fills.filter(sizer=sizer).iter_rows(named=True):
-            trades[fill["timestamp"]].append(fill)
-        assert trades
-        cash, held, last = run.summary["settings"]["cash"], defaultdict(int), {}
-        for date, reported_cash, equity in run.equity.filter(sizer=sizer).select("timestamp", "cash", "equity").rows():
-            today = sessions[date]
-            if multipliers:  # variation margin on what was carried overnight
-                for symbol in held.keys() & today.keys():
-                    cash += held[symbol] * multipliers[symbol] * (_close(today[symbol]) - _close(last[symbol]))
-            last |= today
-            for fill in trades.pop(date, []):
-                symbol, quantity = fill["symbol"], fill["quantity"]
-                bar = last[symbol]
-                assert symbol in today or fill["reason"] == "delisting"
-                at_open = symbol in today and bar.get("open") is not None and fill["reason"] == "rebalance"
-                price = bar["open"] * _close(bar) / bar["close"] if at_open else _close(bar)
-                assert fill["price"] == pytest.approx(price, abs=1e-9)
-                value = abs(quantity) * (multipliers[symbol] * abs(bar["close"]) if multipliers else price)
-                assert abs(fill["fee"] - value * bps / 1e4) <= 0.00501
-                cash -= fill["fee"] + (0 if multipliers else quantity * price)
-                held[symbol] += quantity
-                assert held[symbol] >= 0
-            worth = 0 if multipliers else sum(size * _close(last[symbol]) for symbol, size in held.items() if size)
-            assert reported_cash >= 0
-            assert abs(reported_cash - cash) < 0.005
-            assert abs(equity - cash - worth) < 0.005
-        assert not trades
+        book = _Book(run.summary["settings"]["cash"], multipliers, bps, borrow_bps, events or {})
+        fills, actions, positions = (
+            _by_date(run.tables[name].filter(sizer=sizer)) for name in ("fills", "actions", "positions")
+        )
+        assert fills
+        for date, cash, equity, interest in run.equity.filter(sizer=sizer).drop("sizer").rows():
+            today = {bar["symbol"]: bar for bar in sessions[date]}
+            book.overnight(date, today, actions.pop(date, []), interest)
+            for fill in fills.pop(date, []):
+                book.trade(fill, today)
+            book.close(cash, equity, positions[date])
+        assert not fills
+        assert not actions
 
 
-def _close(bar):
-    return bar.get("backadj_close", bar.get("adj_close", bar["close"]))
+class _Book:
+    def __init__(self, cash, multipliers, bps, borrow_bps, events):
+        self.cash, self.multipliers, self.bps, self.borrow_bps, self.events = cash, multipliers, bps, borrow_bps, events
+        self.held, self.last, self.closed_out, self.session, self.date = defaultdict(Fraction), {}, {}, 0, None
+
+    def overnight(self, date, today, actions, interest):
+        self.session += 1
+        self.cash += interest
+        booked = {(action["symbol"], action["kind"]): action for action in actions}
+        for symbol, units in self.held.items():
+            if units < 0 and self.borrow_bps:
+                days = (date - self.date).days
+                self._expect(
+                    booked, symbol, "borrow", self._notional(symbol, units) * self.borrow_bps / 1e4 * days / 365
+                )
+            if units and symbol in today:
+                self._carry(symbol, today[symbol], booked)
+        for symbol in self.closed_out.keys() & today.keys():
+            if today[symbol].get("volume") != 0 or today[symbol]["close"] != self.last[symbol]["close"]:
+                units, price, session = self.closed_out.pop(symbol)
+                ratio, dividend = self.events.get((date, symbol), (1, 0))
+                if self.session - session + 15 <= 252:
+                    gain = _price(today[symbol]) * ratio + dividend - price
+                    self._expect(booked, symbol, "halt", float(units) * self._size(symbol) * gain)
+        assert not booked
+        self.last |= today
+        self.date = date
+
+    def trade(self, fill, today):
+        symbol, quantity = fill["symbol"], Fraction(f"{fill['quantity']:.15g}")
+        bar = self.last[symbol]
+        assert quantity
+        assert symbol in today or fill["reason"] == "delisting"
+        at_open = bar.get("open") is not None and fill["reason"] in ("rebalance", "margin")
+        quoted = bar["open"] if at_open else bar["close"]
+        price = quoted + _price(bar) - bar["close"] if self.multipliers else quoted
+        assert fill["price"] == pytest.approx(price, rel=1e-12, abs=1e-9 if self.multipliers else 0)
+        assert abs(fill["fee"] - abs(float(quantity) * self._size(symbol) * quoted) * self.bps / 1e4) <= 0.00501
+        if self.multipliers:  # it is settled at today's close
+            self.cash += float(quantity) * self._size(symbol) * (_price(bar) - price) - fill["fee"]
+        else:
+            self.cash -= float(quantity) * price + fill["fee"]
+        if fill["reason"] == "delisting":
+            self.closed_out[symbol] = -quantity, price, self.session
+        self._move(symbol, quantity)
+
+    def close(self, cash, equity, positions):
+        values = {symbol: self._notional(symbol, units) for symbol, units in self.held.items() if units}
+        tolerance = 0.005 + 1e-11 * abs(equity)
+        assert abs(cash - self.cash) < tolerance
+        assert abs(equity - self.cash - (0 if self.multipliers else sum(values.values()))) < tolerance
+        assert {row["symbol"] for row in positions} == values.keys()
+        for row in positions:
+            assert abs(row["quantity"] / float(self.held[row["symbol"]]) - 1) < 1e-9
+            assert equity <= 0 or abs(row["weight"] - values[row["symbol"]] / equity) < 1e-9
+
+    def _carry(self, symbol, bar, booked):
+        units, before = float(self.held[symbol]), self.last[symbol]
+        if self.multipliers:
+            self.cash += units * self._size(symbol) * (_price(bar) - _price(before))
+        ratio, dividend = self.events.get((bar["timestamp"], symbol), (1, 0))
+        if dividend:
+            self._expect(booked, symbol, "dividend", units * dividend)
+        if ratio != 1:
+            added = booked[symbol, "split"]["quantity"]
+            left_over = units * ratio - units - added
+            assert left_over / units / ratio > -1e-9  # a split gives no more than is due
+            self._expect(booked, symbol, "split", left_over * (before["close"] - dividend) / ratio)
+            self._move(symbol, Fraction(f"{added:.15g}"))
+
+    def _expect(self, booked, symbol, kind, cash):
+        paid = booked.pop((symbol, kind), {"cash": 0.0})["cash"]
+        assert paid == pytest.approx(cash, abs=0.00501, rel=1e-9), (symbol, kind, self.date)
+        self.cash += paid
+
+    def _move(self, symbol, quantity):
+        """A table's floats cannot hold every quantity exactly, so what is within their rounding of nothing is flat."""
+        after = self.held[symbol] + quantity
+        self.held[symbol] = after if abs(after) > 1e-12 * abs(quantity) else Fraction()
+
+    def _notional(self, symbol, units):
+        return float(units) * self._size(symbol) * abs(self.last[symbol]["close"])
+
+    def _size(self, symbol):
+        return self.multipliers[symbol] if self.multipliers else 1
+
+
+def _price(bar):
+    return bar.get("backadj_close", bar["close"])
+
+
+def _by_date(table):
+    rows = defaultdict(list)
+    for row in table.iter_rows(named=True):
+        rows[row["timestamp"]].append(row)
+    return rows

@@ -87,3 +87,35 @@ def write_registry(folder, labels):
             registry.execute(
                 f"CREATE TABLE {name} AS SELECT training_hash prediction_hash, {columns} FROM training_runs"
             )
+
+
+def rescaled(bars, where, factor):
+    """The bars with every price multiplied by `factor` in the rows where `where` holds."""
+    prices = [name for name in ("open", "high", "low", "close") if name in bars.columns]
+    return bars.with_columns(pl.when(where).then(pl.col(name) * factor).otherwise(name).alias(name) for name in prices)
+
+
+def favouring(bars, *symbols):
+    """Predictions that are positive for these symbols alone."""
+    return bars.select(
+        "timestamp", "symbol", prediction=pl.when(pl.col("symbol").is_in(symbols)).then(0.01).otherwise(-0.01)
+    )
+
+
+def with_actions(bars, seed, stated):
+    """Bars as quoted around random splits and dividends, which columns state or only `adj_close` shows; and those."""
+    rng, parts, events = np.random.default_rng(seed), [], {}
+    for (symbol,), rows in bars.partition_by("symbol", as_dict=True).items():
+        draw = rng.random(rows.height)
+        draw[0] = 1
+        ratio = np.where(draw < 0.02, rng.choice([2, 3, 1.5, 10, 0.1, 0.25], rows.height), 1.0)
+        paid_share = np.where((draw >= 0.02) & (draw < 0.06), rng.uniform(0.002, 0.03, rows.height), 0.0)
+        factor = np.cumprod(ratio / (1 - paid_share))
+        quoted = rescaled(rows, pl.lit(True), pl.Series(1 / factor))
+        dividend = np.roll(quoted["close"].to_numpy(), 1) * paid_share
+        for row in (draw < 0.06).nonzero()[0].tolist():
+            events[rows["timestamp"][row], symbol] = float(ratio[row]), float(dividend[row])
+        quoted = quoted.with_columns(volume=pl.col("volume") * factor)
+        shown = {"split": ratio, "dividend": dividend} if stated else {"adj_close": rows["close"] * 0.37}
+        parts.append(quoted.with_columns(**shown))
+    return pl.concat(parts).sort("timestamp", "symbol"), events

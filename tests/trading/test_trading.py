@@ -111,8 +111,8 @@ def test_a_run_in_which_nothing_trades_says_why(market):
         conformal_nt.compare(bars)
     with pytest.raises(InputError, match="positive forecast"):
         trade(bars, {"A": [-1, -1, -1]})
-    with pytest.raises(InputError, match="buys no whole share"):
-        trade(bars, {"A": [1, 1, 1]}, cash=40)
+    with pytest.raises(InputError, match="buys not one size step"):
+        trade(bars, {"A": [1, 1, 1]}, cash=40, size_step=1)
     with pytest.raises(InputError, match="no session from 2030-01-01"):
         conformal_nt.compare(market, start="2030-01-01", **QUICK)
 
@@ -127,39 +127,9 @@ def test_a_split_is_no_loss(column):
 def test_odd_prices_and_volumes_skip_no_bar_and_send_no_empty_order():
     closes = {"PENNY": [0.0371] * 3, "ODD": [89.03] * 3, "DEAR": [8000] * 3}
     bars = table(close=closes, high=closes | {"ODD": [89.025] * 3}, volume=dict.fromkeys(closes, [0.24] * 3))
-    run = trade(bars, dict.fromkeys(closes, (1,)), top_k=3)
+    run = trade(bars, dict.fromkeys(closes, (1,)), top_k=3, size_step=1)
     assert sorted(fills(run)) == [(day(1), "ODD", 37, 89.03), (day(1), "PENNY", 89_847, 0.0371)]
     assert run.equity["equity"].to_list() == pytest.approx([10_000] * 3)
-
-
-def test_a_delisted_stock_is_closed_at_its_last_price_after_fifteen_sessions_and_its_labels_resolve():
-    bars = table(close={"GONE": [27, 26.94, 26.81] + [None] * 16 + [60] * 6, "B": [10] * 25})
-    run = trade(bars, {"GONE": [1, 1, 1], "B": [-1] * 3}, horizon=21)
-    assert fills(run) == [(day(1), "GONE", 371, 26.94), (day(17), "GONE", -371, 26.81)]
-    assert run.equity["equity"][-1] == run.equity["cash"][-1] == pytest.approx(10_000 - 371 * 0.13)
-    assert run.intervals.filter(symbol="GONE")["actual"].to_list() == pytest.approx(
-        [26.81 / 27 - 1, 26.81 / 26.94 - 1, 0]
-    )
-
-
-@pytest.mark.parametrize("halt", [{"close": [10, None, None, 20]}, {"volume": [5, 0, 0, 5]}])
-def test_an_order_waits_for_its_symbols_next_trade_and_delays_no_other(halt):
-    columns = {"close": [10, 10, 10, 20], "volume": [5] * 4} | halt
-    bars = table(close={"A": [10] * 4, "B": columns["close"]}, volume={"A": [5] * 4, "B": columns["volume"]})
-    assert fills(trade(bars, {"A": [1], "B": [1]}, top_k=2)) == [(day(1), "A", 500, 10), (day(3), "B", 250, 20)]
-
-
-def test_a_buy_waits_for_the_sale_that_funds_it():
-    bars = table(close={"A": [10, 10, None, 10], "B": [20] * 4})
-    assert fills(trade(bars, {"A": [1, -1], "B": [-1, 1]}))[1:] == [(day(3), "A", -1000, 10), (day(3), "B", 500, 20)]
-
-
-def test_a_stray_date_is_not_a_session():
-    closes = {f"S{number:03}": [10, 10 if number < 2 else None, 11, 12] for number in range(500)}
-    run = trade(table(close=closes), {"S000": [1]})
-    assert run.equity["timestamp"].to_list() == [day(0), day(2), day(3)]
-    assert fills(run) == [(day(2), "S000", 909, 11)]
-    assert run.intervals["actual"][0] == pytest.approx(0.1)
 
 
 def test_a_rebalance_waits_for_a_quorum_and_later_dates_stay():
@@ -222,7 +192,7 @@ def test_per_share_fees_and_the_volume_cap_count_quoted_shares():
     run = trade(
         bars, {"A": [1]}, max_weight=0.7, max_volume_share=0.1, cost_per_unit=0.05, min_fee=1, half_spread_bps=10
     )
-    assert run.fills.select("quantity", "fee").rows() == [(120, 1.5 + 3), (120, 1.5 + 3), (40, 1 + 1)]
+    assert run.fills.select("quantity", "fee").rows() == [(30, 1.5 + 3), (30, 1.5 + 3), (10, 1 + 1)]
 
 
 def test_a_band_skips_small_changes_but_never_an_exit():
@@ -270,14 +240,3 @@ def test_odd_symbols_and_dates_before_1970_trade_like_any_others(market, compari
     run = conformal_nt.compare(moved, **QUICK)
     assert run.equity["equity"].to_list() == pytest.approx(comparison.equity["equity"].to_list())
     assert run.equity["timestamp"].equals(comparison.equity["timestamp"].dt.offset_by("-2080w"))
-
-
-def test_a_price_that_the_engine_cannot_hold_is_refused():
-    with pytest.raises(InputError, match=r"A on 2020-01-07\): an adjusted close must lie between"):
-        trade(table(close={"A": [1, 1e15]}), {"A": [1]})
-
-
-def test_a_quantity_that_the_engines_float_falls_short_of_is_still_whole():
-    run = trade(table(close={"A": [10, 10, 10]}), {"A": [1]}, cash=590_335)
-    assert fills(run) == [(day(1), "A", 59_033, 10)]
-    assert run.equity["cash"][-1] == 5

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.analysis.coverage import Coverage
-from conformal_nt.analysis.grid import Grid
+from conformal_nt.analysis.matrix import SessionMatrix
 from conformal_nt.analysis.nothing_traded import require_forecasts
 from conformal_nt.analysis.performance import Periods, measures
-from conformal_nt.analysis.significance import start_comparisons
+from conformal_nt.analysis.significance import compare_sizers
 from conformal_nt.data.inputs import load_inputs
 from conformal_nt.errors import InputError
 from conformal_nt.research.replay import replay
@@ -21,9 +21,9 @@ from conformal_nt.settings.run import Settings
 def forecast(bars: Any, settings: Settings) -> pl.DataFrame:
     """A model's walk-forward predictions, for every cell that uses that model on these bars."""
     inputs = load_inputs(bars, settings)
-    grid = Grid(*replay(settings, inputs.panel, inputs.tables))
-    require_forecasts(grid, settings)
-    return grid.intervals().select("timestamp", "symbol", "prediction", "fold")
+    matrix = SessionMatrix(*replay(settings, inputs.panel, inputs.tables))
+    require_forecasts(matrix, settings)
+    return matrix.intervals().select("timestamp", "symbol", "prediction", "fold")
 
 
 def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) -> list[list[dict[str, Any]]]:
@@ -36,16 +36,16 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
     else:
         findings = run_study(inputs)
     assert findings.sizers
-    periods, grid = findings.sizers.periods, findings.grid
+    periods, matrix = findings.sizers.periods, findings.matrix
     chosen = np.ones(len(periods.days), bool) if holdout is None else periods.days < holdout
-    seen = np.ones(len(grid.days), bool) if holdout is None else grid.days < holdout
+    seen = np.ones(len(matrix.days), bool) if holdout is None else matrix.days < holdout
     if holdout is not None:
         # A label that starts before the holdout and ends in it belongs to neither side.
-        seen[max(seen.sum() - grid.horizon, 0) :] = False
-        chosen &= np.isin(periods.days, grid.days[seen]) | (mode == "compare")
+        seen[max(seen.sum() - matrix.horizon, 0) :] = False
+        chosen &= np.isin(periods.days, matrix.days[seen]) | (mode == "compare")
         if min(chosen.sum(), (periods.days >= holdout).sum()) < 3:
             raise InputError("--holdout must leave at least three periods of trading on each side")
-    coverage = Coverage(grid, variants[0].coverage)
+    coverage = Coverage(matrix, variants[0].coverage)
     covered = float(coverage.hit[seen].sum() / (coverage.judged[seen].sum() or np.nan))
 
     results = []
@@ -58,7 +58,7 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
 
 
 def _measure(periods: Periods, later: Periods | None) -> list[dict[str, Any]]:
-    tested = start_comparisons(periods)(pl.DataFrame(schema={"sharpe": pl.Float64}))
+    tested = compare_sizers(periods, pl.DataFrame(schema={"sharpe": pl.Float64}))
     rows = []
     for column, sizer in enumerate(periods.sizers):
         excess = periods.excess[:, column]

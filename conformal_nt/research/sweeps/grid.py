@@ -21,7 +21,7 @@ from conformal_nt.settings.run import Settings
 
 MOST_CELLS = 10_000
 MODES = ("study", "compare")
-LIBRARIES = ("nautilus_trader", "numpy", "polars", "scipy", "scikit-learn", "skfolio", "arch", "pyarrow")
+LIBRARIES = ("nautilus_trader", "numpy", "polars", "scipy", "scikit-learn", "skfolio", "pyarrow")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from conformal_nt.arrays import Bools, Floats, Ints
+from conformal_nt.arrays import Bools, Floats, Ints, known
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.pipeline import Pipeline
 
@@ -17,34 +17,32 @@ def dates(days: Sequence[int] | Ints) -> pl.Series:
     return pl.Series("timestamp", np.asarray(days, np.int32)).cast(pl.Date)
 
 
-class Grid:
+class SessionMatrix:
     """Columns are in alphabetical order, and NaN marks what is absent or unresolved."""
 
     def __init__(self, pipeline: Pipeline, journal: Journal) -> None:
-        symbols, sizers = pipeline.market.symbols, list(pipeline.sizers)
+        listings, sizers = pipeline.market.listings, list(pipeline.portfolios.sizers)
         self.entries = entries = journal.entries
-        self.sizers, self.horizon = sizers, pipeline.settings.horizon
-        self.futures = pipeline.market.futures
-        self.symbols = pl.Series("symbol", sorted(symbols), pl.String)
-        self._column = pipeline.market.alphabetical
+        self.sizers, self.horizon = sizers, pipeline.horizon
+        self.futures = not entries[-1].forecast.floored and entries[-1].forecast.returns is not None
+        self.symbols = pl.Series("symbol", sorted(listings.slot), pl.String)
+        self.column_of_slot = listings.alphabetical
         self.days: Ints = np.array([entry.day for entry in entries])
         labels = dict(journal.labels)
         self.prediction = self._stacked([entry.forecast.prediction for entry in entries])
         self.lower = self._stacked([entry.lower for entry in entries])
         self.upper = self._stacked([entry.upper for entry in entries])
-        self.actual = self._stacked([labels.get(entry.day, np.zeros(0)) for entry in entries])
-        self.issued: Bools = self.prediction == self.prediction
+        self.actual = self._stacked([labels.get(entry.day, np.zeros(0))[: len(entry.lower)] for entry in entries])
+        self.issued: Bools = known(self.prediction)
         self.rebalance: Bools = np.array([entry.rebalance for entry in entries])
         self.fold: Ints = np.array([entry.forecast.fold for entry in entries])
 
-        sized = [(row, entry) for row, entry in enumerate(entries) if entry.basket is not None]
-        baskets = [entry.basket for _, entry in sized if entry.basket is not None]
-        self.sized_rows: Ints = np.array([row for row, _ in sized], np.int64)
+        sized = {row: entry.targets for row, entry in enumerate(entries) if entry.targets is not None}
+        baskets = [targets.slots for targets in sized.values()]
+        self.sized_rows: Ints = np.array(list(sized), np.int64)
         self.held_rows: Ints = np.repeat(self.sized_rows, [len(basket) for basket in baskets])
-        self.held_columns: Ints = self._column[np.concatenate([np.zeros(0, np.int64), *baskets])]
-        self.held_weights: Floats = np.array(
-            [np.concatenate([np.zeros(0), *(entry.weights[n] for _, entry in sized)]) for n in range(len(sizers))]
-        ).reshape(len(sizers), len(self.held_rows))
+        self.held_columns: Ints = self.column_of_slot[np.concatenate([np.zeros(0, np.int64), *baskets])]
+        self.held_weights: Floats = np.hstack([np.zeros((len(sizers), 0)), *(one.weights for one in sized.values())])
 
     @cached_property
     def traded(self) -> Bools:
@@ -89,7 +87,7 @@ class Grid:
                 name: self._stacked([getattr(e.forecast, name) for e in self.entries])
                 for name in ("q_lower", "q_upper")
             }
-        values = [pl.Series(name, grid[self.issued], nan_to_null=True) for name, grid in cells.items()]
+        values = [pl.Series(name, matrix[self.issued], nan_to_null=True) for name, matrix in cells.items()]
         return pl.DataFrame(
             [dates(self.days[rows]), self.symbols.gather(columns), *values, pl.Series("fold", self.fold[rows])]
         )
@@ -120,17 +118,20 @@ class Grid:
         return pl.concat(frames).sort("timestamp", maintain_order=True)
 
     def _stacked(self, sections: list[Floats]) -> Floats:
-        """Slots are appended, so a run of equally long cross-sections is copied at once."""
-        grid = np.full((len(sections), len(self._column)), np.nan)
+        """Slots are appended, so a run of equally long cross-sections is copied at once.
+
+        A symbol that was listed twice has two slots and one column, in which the later one stands from its listing.
+        """
+        matrix = np.full((len(sections), len(self.symbols)), np.nan)
         lengths = np.array([len(section) for section in sections])
         starts = np.flatnonzero(np.diff(lengths, prepend=-1)).tolist()
         for start, stop in zip(starts, [*starts[1:], len(sections)], strict=True):
-            grid[start:stop, self._column[: lengths[start]]] = np.array(sections[start:stop])
-        return grid
+            matrix[start:stop, self.column_of_slot[: lengths[start]]] = np.array(sections[start:stop])
+        return matrix
 
 
-def row_means(grid: Floats) -> Floats:
-    known = np.isfinite(grid)
-    counts = known.sum(1)
-    means: Floats = grid.sum(1, where=known) / np.where(counts, counts, np.nan)
+def row_means(matrix: Floats) -> Floats:
+    finite = np.isfinite(matrix)
+    counts = finite.sum(1)
+    means: Floats = matrix.sum(1, where=finite) / np.where(counts, counts, np.nan)
     return means

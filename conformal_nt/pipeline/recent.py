@@ -1,0 +1,40 @@
+"""What is usual for each symbol, from its last month of bars."""
+
+import math
+from statistics import median
+
+import numpy as np
+
+from conformal_nt.arrays import Floats, Ints, grown, roomy
+from conformal_nt.state import Stateful
+
+SESSIONS = 21
+
+
+class Recent(Stateful):
+    """One measure, such as volume, over the last 21 sessions. Medians are worked out only when they are asked for."""
+
+    saved = ("values", "session")
+
+    def __init__(self) -> None:
+        self.values = np.full((SESSIONS, 0), np.nan)
+        self.session = 0
+
+    def make_room(self, size: int) -> None:
+        if size > self.values.shape[1]:
+            self.values = grown(self.values, roomy(size), np.nan)
+
+    def add(self, slots: Ints, values: Floats | None) -> None:
+        today = self.values[self.session % SESSIONS]
+        self.session += 1
+        today.fill(np.nan)
+        if values is not None:
+            today[slots] = values
+
+    def rescale(self, slot: int, ratio: float) -> None:
+        self.values[:, slot] *= ratio
+
+    def usual(self, slot: int) -> float:
+        """The median of the positive values, or NaN if there are none."""
+        positive = [value for value in self.values[:, slot].tolist() if value > 0]
+        return median(positive) if positive else math.nan

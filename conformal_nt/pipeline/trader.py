@@ -1,0 +1,220 @@
+"""The pipeline with a book for each sizer: everything that the strategy does, short of talking to the engine."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from typing import NamedTuple
+
+from conformal_nt.pipeline.bars import Bars
+from conformal_nt.pipeline.journal import Action, Fill, Journal, Mark
+from conformal_nt.pipeline.pipeline import Pipeline, Step
+from conformal_nt.state import Stateful, record
+from conformal_nt.trading.book import Book
+from conformal_nt.trading.orders import CorporateAction, Order, Posting, Quote
+
+ROUND = ("reduce", "increase", "last increase", "end round")
+
+
+@record("opening")
+class Opening(NamedTuple):
+    """Prices at which waiting orders can trade before the session's bars are known."""
+
+    day: int
+    quotes: dict[str, Quote]
+    actions: dict[str, CorporateAction] | None = None
+    """None if the feed cannot tell before the close."""
+
+
+@record("closing")
+class Closing(NamedTuple):
+    """A session's bars, and the closes at which orders can trade that had no open."""
+
+    bars: Bars
+    quotes: dict[str, Quote]
+    may_decide: bool = True
+
+
+class Trader(Stateful):
+    """Give it each opening and closing with `take`. Then send what `next_orders` gives, and report the fills, until
+    it gives nothing.
+
+    The work of an event is a list of named stages, so it can be saved between any two batches of orders.
+    """
+
+    saved = (
+        *("pipeline", "books", "day", "trading", "events", "stages"),
+        *("today", "actions", "quotes", "delisted", "rolled", "decision"),
+    )
+
+    def __init__(self, pipeline: Pipeline, books: Iterable[Book], rate: Callable[[int], float]) -> None:
+        self.pipeline, self.market, self.rate = pipeline, pipeline.market, rate
+        self.books = {book.sizer: book for book in books}
+        self.journal = Journal()
+        self.day: int | None = None  # the last session that has closed
+        self.trading = False  # whether the first decision has been made
+        self.events: deque[Opening | Closing] = deque()
+        self.stages: deque[str] = deque()
+        # What the stages work on:
+        self.today = 0
+        self.actions: dict[str, CorporateAction] | None = None  # those booked before today's open
+        self.quotes: dict[str, Quote] = {}
+        self.delisted: dict[str, Quote] = {}
+        self.rolled: dict[str, Quote] = {}
+        self.decision: dict[str, dict[str, float]] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not (self.events or self.stages)
+
+    def take(self, event: Opening | Closing) -> None:
+        self.events.append(event)
+
+    def next_orders(self) -> list[Order]:
+        """The next batch, whose fills must be reported before asking again."""
+        while self.stages or self.events:
+            if self.stages:
+                if orders := self._run(self.stages.popleft()):
+                    return orders
+            elif isinstance(event := self.events.popleft(), Opening):
+                self._open(event)
+            else:
+                self._close(event)
+        return []
+
+    def fill(self, order: Order, quantity: Decimal, price: float, fee: float) -> None:
+        book = self.books[order.sizer]
+        book.fill(order, quantity, price, fee)
+        instrument, units = book.instruments[order.symbol], float(quantity)
+        quoted = order.quote.quoted if instrument.settles_daily else price
+        value = abs(units * quoted) * instrument.multiplier
+        self.journal.fills.append(
+            Fill(self.today, order.sizer, order.symbol, units, price, fee, quoted, value, order.reason)
+        )
+
+    def needs_prices(self) -> set[str]:
+        """The symbols whose price matters to an order that is waiting: its own, and its book's holdings."""
+        symbols: set[str] = set()
+        for book in self.books.values():
+            if book.plan.weights or book.plan.wanted:
+                symbols.update(book.plan.waiting, book.ledger.positions)
+        return symbols
+
+    def _open(self, opening: Opening) -> None:
+        self.today, self.quotes = opening.day, opening.quotes
+        if opening.actions is not None and self.actions is None:
+            self.actions = opening.actions
+            self._book_actions(opening.actions)
+        for book in self.books.values():
+            if book.carried is None:
+                book.carried = dict(book.ledger.positions)
+        self.stages.extend(ROUND)
+
+    def _close(self, closing: Closing) -> None:
+        step = self.pipeline.step(closing.bars)
+        if step is None:
+            return
+        if step.rebalance and not closing.may_decide:
+            step = step._replace(rebalance=False)
+        self.journal.add(step)
+        self.today = step.day
+        if self.trading:
+            self._book_overnight(step)
+        self.trading = self.trading or step.rebalance
+        if self.trading:
+            self._plan_the_close(closing, step)
+        self.day, self.actions = step.day, None
+
+    def _book_overnight(self, step: Step) -> None:
+        if self.actions is None and step.events.actions:
+            self._book_actions(step.events.actions)
+        assert self.day is not None
+        rate, days = self.rate(self.day), step.day - self.day
+        for book in self.books.values():
+            book.ledger.accrue(rate, days)
+            for symbol, price in step.events.resumed.items():
+                self._record(book, book.resume(symbol, price))
+
+    def _plan_the_close(self, closing: Closing, step: Step) -> None:
+        bars, events = closing.bars, step.events
+        if events.delisted:
+            self.delisted = events.delisted
+            self.stages.append("delist")
+        if bars.rolled is not None and bars.rolled.any():
+            rolled = (bars.symbols[row] for row in bars.rolled.nonzero()[0])
+            self.rolled = {symbol: self.market.last_quote(symbol) for symbol in rolled}
+            self.stages.extend(("roll out", "roll in"))
+        if closing.quotes:
+            self.quotes = {
+                symbol: quote._replace(locked=events.locked.get(symbol, quote.locked))
+                for symbol, quote in closing.quotes.items()
+                if symbol not in events.halted
+            }
+            self.stages.extend(ROUND)
+        self.stages.append("mark")
+        if step.rebalance:
+            assert step.targets
+            symbols = [self.market.listings.symbols[slot] for slot in step.targets.slots]
+            self.decision = {
+                sizer: dict(zip(symbols, weights.tolist(), strict=True))
+                for sizer, weights in zip(self.books, step.targets.weights, strict=True)
+            }
+            self.stages.append("decide")
+
+    def _run(self, stage: str) -> list[Order]:
+        orders: list[Order] = []
+        for book in self.books.values():
+            match stage:
+                case "mark":
+                    self._mark(book)
+                case "reduce" if not book.plan.waiting.isdisjoint(self.quotes):
+                    orders += book.plan.reductions(self.quotes, self._last_price)
+                case "increase":
+                    orders += book.plan.increases(self.quotes)
+                case "last increase":
+                    orders += book.plan.last_increase(self.quotes)
+                case "end round":
+                    book.plan.end_round(self.quotes)
+                case "delist":
+                    for symbol, quote in self.delisted.items():
+                        orders += book.delist(symbol, quote)
+                case "roll out":
+                    orders += book.roll_out(self.rolled)
+                case "roll in":
+                    orders += book.roll_in(self.rolled)
+                case "decide":
+                    self._decide(book, self.decision.pop(book.sizer))
+        return orders
+
+    def _mark(self, book: Book) -> None:
+        ledger, plan = book.ledger, book.plan
+        holdings = ledger.mark(self.market.price, self.market.listings.slot)
+        closes = self.market.close.take(holdings.slots)
+        self.journal.marks.append(
+            Mark(
+                self.today, book.sizer, ledger.free_cash, ledger.equity, ledger.interest, plan.rounded_off,
+                holdings, closes,
+            )
+        )  # fmt: skip
+        book.carried, plan.rounded_off = None, 0.0
+
+    def _decide(self, book: Book, weights: dict[str, float]) -> None:
+        plan = book.plan
+        self.pipeline.counts["orders_replaced_before_they_filled"] += len(plan.waiting)
+        involved = weights.keys() | book.ledger.positions.keys()
+        plan.replace(weights, self.market.usual_volumes(involved) if plan.rules.max_volume_share else {})
+
+    def _book_actions(self, actions: dict[str, CorporateAction]) -> None:
+        for book in self.books.values():
+            for symbol, action in actions.items():
+                if symbol in book.ledger.positions or action.split != 1:
+                    self._record(book, book.apply(symbol, action))
+
+    def _record(self, book: Book, postings: list[Posting]) -> None:
+        for symbol, kind, quantity, cash in postings:
+            self.journal.actions.append(Action(self.today, book.sizer, symbol, kind, float(quantity), cash))
+
+    def _last_price(self, symbol: str) -> float:
+        """Before the close, the last price is yesterday's, and does not yet allow for today's actions."""
+        if self.actions and symbol in self.actions:
+            return self.actions[symbol].price_after
+        return self.market.last_quote(symbol).price

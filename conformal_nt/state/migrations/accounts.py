@@ -1,0 +1,107 @@
+"""Migrations of a paper account's file. Each step takes one format to the next."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from statistics import median
+
+import numpy as np
+
+from conformal_nt.state.archive import pack, unpack
+from conformal_nt.state.migrations.format_1 import RECENT_SESSIONS, Tree, entry_from, fill_from, trader_from
+
+
+def upgrade_account(connection: sqlite3.Connection) -> None:
+    """Bring the account to the present format, wholly or not at all."""
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version < ACCOUNT_FORMAT:
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for step in STEPS[version - 1 :]:
+                step(connection)
+            connection.execute(f"PRAGMA user_version = {ACCOUNT_FORMAT}")
+
+
+def hold_real_units(connection: sqlite3.Connection) -> None:
+    """Format 1 held whole units at adjusted prices. Its past stays so, and on its last day they become real units."""
+    facts = {name: json.loads(text) for name, text in connection.execute("SELECT name, json FROM facts")}
+    settings, multipliers = facts["settings"], facts.get("multipliers")
+    sizer = settings["sizers"][0].rpartition(":")[2]
+    for (packed,) in connection.execute("SELECT npz FROM state").fetchall():
+        trader = trader_from(unpack(packed), settings, sizer, multipliers, at_quoted_prices=True)
+        _recall_volumes(connection, trader, sizer)
+        connection.execute("UPDATE state SET npz = ?", (pack(trader),))
+        past = _Past(connection, trader, sizer, multipliers)
+        for (day,) in connection.execute("SELECT last_day FROM journal ORDER BY last_day").fetchall():
+            old = unpack(connection.execute("SELECT npz FROM journal WHERE last_day = ?", (day,)).fetchone()[0])
+            fills = [fill_from(fill) for fill in old["fills"]]
+            journal = {
+                "entries": [entry_from(entry, settings, bool(multipliers)) for entry in old["entries"]],
+                "labels": [{"__record__": "labels", "day": day, "actual": actual} for day, actual in old["labels"]],
+                "fills": fills,
+                "actions": [],
+                "marks": [],
+            }
+            for mark in old["marks"]:
+                past.add_close(mark, fills, journal)
+            connection.execute("UPDATE journal SET npz = ? WHERE last_day = ?", (pack(journal), day))
+
+
+class _Past:
+    """Format 1 kept no positions by day, so they are added up from its fills."""
+
+    def __init__(self, connection: sqlite3.Connection, trader: Tree, sizer: str, multipliers: Tree | None) -> None:
+        self.connection, self.trader, self.multipliers = connection, trader, multipliers or {}
+        self.real_units = trader["books"][sizer]["ledger"]["positions"]
+        symbols = trader["pipeline"]["market"]["listings"]["symbols"]
+        self.slot = {symbol: slot for slot, symbol in enumerate(symbols)}
+        self.held: dict[str, float] = defaultdict(float)
+        self.closes: dict[str, tuple[float, float]] = {}  # as quoted, and adjusted
+
+    def add_close(self, mark: list[float], fills: list[Tree], journal: Tree) -> None:
+        day, sizer, cash, equity, interest = mark
+        query = "SELECT symbol, close, earning * adjustment FROM bars WHERE day = ?"
+        self.closes |= {symbol: (close, adjusted) for symbol, close, adjusted in self.connection.execute(query, (day,))}
+        for fill in fills:
+            if fill["day"] == day:
+                self.held[fill["symbol"]] += fill["quantity"]
+        held, is_last = {symbol: units for symbol, units in self.held.items() if units}, day == self.trader["day"]
+        if is_last:
+            real = {symbol: float(units) for symbol, units in self.real_units.items()}
+            split = {"__record__": "action", "day": day, "sizer": sizer, "kind": "split", "cash": 0.0}
+            journal["actions"] += [
+                split | {"symbol": symbol, "quantity": real[symbol] - units}
+                for symbol, units in held.items()
+                if real[symbol] != units
+            ]
+            held = real
+        quantities = np.array(list(held.values()))
+        holdings = {
+            "__record__": "holdings",
+            "slots": np.array([self.slot[symbol] for symbol in held], np.int64),
+            "quantities": quantities,
+            "exposures": quantities * [self.multipliers.get(symbol, 1.0) for symbol in held],
+        }
+        closes = np.array([self.closes[symbol][0 if is_last or self.multipliers else 1] for symbol in held])
+        journal["marks"].append(
+            {"__record__": "mark", "day": day, "sizer": sizer, "cash": cash, "equity": equity, "interest": interest}
+            | {"rounded_off": 0.0, "holdings": holdings, "closes": closes}
+        )
+
+
+def _recall_volumes(connection: sqlite3.Connection, trader: Tree, sizer: str) -> None:
+    """A cap on volume now rests on the usual volume, which the stored bars give."""
+    market = trader["pipeline"]["market"]
+    slot = {symbol: slot for slot, symbol in enumerate(market["listings"]["symbols"])}
+    days = connection.execute("SELECT DISTINCT day FROM bars ORDER BY day DESC LIMIT ?", (RECENT_SESSIONS,)).fetchall()
+    volumes = defaultdict(list)
+    for age, day in enumerate(days, 1):
+        for symbol, volume in connection.execute("SELECT symbol, volume FROM bars WHERE day = ? AND volume > 0", day):
+            if symbol in slot:
+                market["volumes"]["values"][-age, slot[symbol]] = volume
+                volumes[symbol].append(volume)
+    trader["books"][sizer]["plan"]["usual_volume"] = {symbol: median(seen) for symbol, seen in volumes.items()}
+
+
+STEPS = [hold_real_units]
+ACCOUNT_FORMAT = 1 + len(STEPS)

@@ -1,0 +1,22 @@
+"""Migrations of what `ConformalStrategy.save` gives."""
+
+from typing import Any
+
+from conformal_nt.errors import InputError
+from conformal_nt.state.migrations.format_1 import trader_from
+
+STRATEGY_FORMAT = 2
+
+
+def upgraded_strategy(
+    saved: dict[str, Any], settings: dict[str, Any], sizer: str, multipliers: dict[str, float] | None
+) -> dict[str, Any]:
+    """`multipliers` is None unless the strategy trades futures."""
+    version = saved.get("format", 1)
+    if version > STRATEGY_FORMAT:
+        raise InputError(f"the saved strategy has format {version}, newer than {STRATEGY_FORMAT}: upgrade conformal-nt")
+    if version == 1:
+        # Its units are the venue's, at whatever prices its bars had, so they stay as they are.
+        trader = trader_from(saved["desk"], settings, sizer, multipliers, at_quoted_prices=False)
+        saved = {"format": 2, "trader": trader, "decided_at": saved["decided_at"]}
+    return saved

@@ -1,0 +1,267 @@
+"""Target weights to orders."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+
+from conformal_nt.errors import InputError
+from conformal_nt.state import Stateful
+from conformal_nt.trading.costs import Costs
+from conformal_nt.trading.instruments import WHOLE, in_steps
+from conformal_nt.trading.ledger import FLAT, Ledger
+from conformal_nt.trading.orders import Order, Quote
+
+MOST_LOST_TO_CONTRACTS = 0.2
+
+type Quotes = Mapping[str, Quote]
+
+
+@dataclass(frozen=True, slots=True)
+class TradingRules:
+    """
+    Parameters
+    ----------
+    gross
+        The sum of the weights' sizes when the book is fully invested.
+    band
+        A position stays as it is when its weight is this share of `gross` from its target, or closer.
+    max_volume_share
+        The most of a symbol's usual volume that one session's orders take.
+    venue_cash
+        Given for a venue that is not our own simulation. It may have less cash than the ledger, and other fees.
+    """
+
+    costs: Costs
+    gross: float = 1.0
+    band: float = 0.0
+    max_volume_share: float | None = None
+    venue_cash: Callable[[], float] | None = None
+
+
+class AccountTooSmall(InputError):
+    """Whole contracts cannot follow the weights."""
+
+
+class Plan(Stateful):
+    """The decision that a book has yet to carry out.
+
+    A weight becomes a quantity at the first price after the decision. It is then worked until it is reached, or the
+    cash runs out, or a later decision replaces it. Each time that there are prices, a round of work is four calls,
+    with the fills booked between them: `reductions`, `increases`, `last_increase` and `end_round`.
+    """
+
+    saved = (
+        *("weights", "wanted", "steps", "leverage", "basket_size", "usual_volume", "unfunded", "rounded_off"),
+        *("traded", "unfinished", "held_back", "credit", "fee_surprise"),
+    )
+
+    def __init__(self, sizer: str, ledger: Ledger, rules: TradingRules) -> None:
+        self.sizer, self.ledger, self.rules, self.instruments = sizer, ledger, rules, ledger.instruments
+        self.weights: dict[str, float] = {}  # targets that have had no price yet
+        self.wanted: dict[str, Decimal] = {}
+        self.steps: dict[str, Decimal] = {}
+        self.leverage = 1.0
+        self.basket_size = 1
+        self.usual_volume: dict[str, float] = {}
+        self.unfunded: set[str] = set()  # these wait for the proceeds of a sale
+        self.rounded_off = 0.0  # the share of equity by which the user's own steps missed the targets
+        # Of the present round:
+        self.traded: dict[str, Decimal] = {}
+        self.unfinished: set[str] = set()  # what the market, and not the cash, held back
+        self.held_back: dict[str, Decimal] = {}
+        self.credit = 0.0
+        self.fee_surprise = 0.0  # by how much the venue's last fee exceeded ours, as a share of value
+
+    @property
+    def waiting(self) -> set[str]:
+        return self.weights.keys() | self.wanted.keys()
+
+    def replace(self, weights: dict[str, float], usual_volume: dict[str, float]) -> None:
+        """Work towards `weights`, whatever was waiting. Any other position is to be closed."""
+        self.weights = dict.fromkeys(self.ledger.positions, 0.0) | weights
+        self.wanted, self.steps, self.unfunded = {}, {}, set()
+        self.leverage, self.basket_size = sum(map(abs, weights.values())), max(len(weights), 1)
+        self.usual_volume = usual_volume
+
+    def forget(self, symbol: str) -> None:
+        self.weights.pop(symbol, None)
+        self.wanted.pop(symbol, None)
+
+    def step(self, symbol: str, quote: Quote, equity: float) -> Decimal:
+        instrument = self.instruments[symbol]
+        return instrument.step(instrument.notional(quote), equity * (self.leverage or 1.0) / self.basket_size)
+
+    def follow_split(self, symbol: str, ratio: float, step: Decimal) -> None:
+        if symbol in self.wanted:
+            self.wanted[symbol], self.steps[symbol] = in_steps(float(self.wanted[symbol]) * ratio, step), step
+        if symbol in self.usual_volume:
+            self.usual_volume = self.usual_volume | {symbol: self.usual_volume[symbol] * ratio}
+
+    def order(self, symbol: str, quantity: Decimal, quote: Quote, reason: str = "rebalance") -> Order:
+        return Order(self.sizer, symbol, quantity, quote, self._fee(symbol, abs(float(quantity)), quote), reason)
+
+    def reductions(self, quotes: Quotes, last_price: Callable[[str], float]) -> list[Order]:
+        """Start a round: turn weights into quantities, and bring positions down towards them."""
+        values = {
+            symbol: float(held)
+            * self.instruments[symbol].multiplier
+            * (quotes[symbol].price if symbol in quotes else last_price(symbol))
+            for symbol, held in self.ledger.positions.items()
+        }
+        equity = self.ledger.cash + sum(values.values())
+        self._price_targets(quotes, equity)
+        # Increases may take the gross value up to the larger of the equity and the targets. Long only and without
+        # leverage, that is to spend the cash. A short sale's proceeds are not for spending, and it uses as much again.
+        short = sum(value for symbol, value in values.items() if value < 0 and not self._settles_daily(symbol))
+        self.credit = equity * max(self.leverage - 1 - 1e-9, 0.0) + 2 * short
+
+        orders = []
+        for symbol, wanted in self.wanted.items():
+            held = self.ledger.held(symbol)
+            if symbol in quotes and held and (abs(wanted) < abs(held) or wanted * held < 0):
+                change = -held if wanted * held < 0 else wanted - held  # a flip goes through zero
+                if change := self._allowed(symbol, change, quotes[symbol]):
+                    orders.append(self.order(symbol, change, quotes[symbol]))
+        return [order for order in orders if self._is_worth_sending(order)]
+
+    def increases(self, quotes: Quotes) -> list[Order]:
+        """Open and add to positions, as far as the cash allows."""
+        changes = {}
+        for symbol, wanted in self.wanted.items():
+            held = self.ledger.held(symbol)
+            if symbol in quotes and symbol not in self.unfunded and abs(wanted) > abs(held) and wanted * held >= 0:
+                changes[symbol] = self._allowed(symbol, wanted - held, quotes[symbol])
+        orders = self._affordable(changes, quotes)
+        if self.rules.venue_cash and orders:
+            # The largest order goes last, sized from what the others really cost at this venue.
+            largest = max(orders, key=lambda order: abs(float(order.quantity) * order.quote.price))
+            orders.remove(largest)
+            self.held_back = {largest.symbol: largest.quantity}
+        return orders
+
+    def last_increase(self, quotes: Quotes) -> list[Order]:
+        changes, self.held_back = self.held_back, {}
+        return self._affordable(changes, quotes)
+
+    def end_round(self, quotes: Quotes) -> None:
+        """Keep only what a later round can do more about."""
+        held = self.ledger.held
+        sale_waits = any(abs(self.wanted.get(symbol, FLAT)) < abs(held(symbol)) for symbol in self.waiting)
+        for symbol in self.wanted.keys() & quotes.keys():
+            goes_on = sale_waits if symbol in self.unfunded else symbol in self.unfinished
+            if not goes_on or self.wanted[symbol] == held(symbol):
+                del self.wanted[symbol]
+        self.traded, self.unfinished = {}, set()
+
+    def note_fill(self, order: Order, quantity: Decimal, price: float, fee: float) -> None:
+        """Call this before the ledger books the fill."""
+        symbol, held = order.symbol, self.ledger.held(order.symbol)
+        if order.reason == "rebalance":
+            self.traded[symbol] = self.traded.get(symbol, FLAT) + abs(quantity)
+        if held * quantity < 0:
+            self.unfunded.clear()
+        if self._settles_daily(symbol):
+            return
+        value = float(quantity) * price * self.instruments[symbol].multiplier
+        if held < 0 or held + quantity < 0:
+            self.credit += 2 * value
+        if self.rules.venue_cash and value:
+            surprise = fee - self._fee(symbol, abs(float(quantity)), Quote(price, price)) - 0.01
+            self.fee_surprise = max(surprise, 0.0) / abs(value)
+
+    def _price_targets(self, quotes: Quotes, equity: float) -> None:
+        equity = max(equity, 0.0)
+        invested = equity * self.rules.gross
+        lost_to_contracts = one_of_each = 0.0
+        for symbol in sorted(self.weights.keys() & quotes.keys()):
+            quote, weight, instrument = quotes[symbol], self.weights[symbol], self.instruments[symbol]
+            notional, held, step = (
+                instrument.notional(quote),
+                self.ledger.held(symbol),
+                self.step(symbol, quote, equity),
+            )
+            target = weight * equity
+            within_band = held and weight and abs(target - float(held) * notional) < self.rules.band * invested
+            if not weight:
+                wanted = FLAT
+            elif within_band or not notional:
+                wanted = held
+            else:
+                wanted = in_steps(target / notional, step)
+            if quote.locked * (wanted - held) > 0:
+                continue  # this price is not to be had, so it sizes nothing
+            self.wanted[symbol], self.steps[symbol] = wanted, step
+            del self.weights[symbol]
+            if target and notional and (instrument.size_step or instrument.min_notional):
+                too_small = abs(target) < max(instrument.min_notional, float(instrument.min_quantity) * notional)
+                missed = abs(target) if too_small else abs(target - float(in_steps(target / notional, step)) * notional)
+                self.rounded_off += missed / equity
+                if instrument.settles_daily:
+                    lost_to_contracts += missed
+                    one_of_each += notional * float(step)
+        if lost_to_contracts > MOST_LOST_TO_CONTRACTS * invested:
+            raise AccountTooSmall(
+                f"with equity of {equity:,.0f}, rounding to whole contracts leaves "
+                f"{lost_to_contracts / invested:.0%} of the notional uninvested (the limit is "
+                f"{MOST_LOST_TO_CONTRACTS:.0%}); this basket needs {capital_needed(one_of_each, self.rules.gross):,.0f}"
+            )
+
+    def _allowed(self, symbol: str, change: Decimal, quote: Quote) -> Decimal:
+        """As much of `change` as the market takes in this round."""
+        capacity, share = quote.volume, self.rules.max_volume_share
+        if quote.locked * change > 0:
+            capacity = 0.0
+        elif share is not None:
+            capacity = min(capacity, share * self.usual_volume.get(symbol, math.inf))
+        if capacity == math.inf:
+            return change
+        room = max(in_steps(capacity, self.steps.get(symbol, WHOLE)) - self.traded.get(symbol, FLAT), FLAT)
+        if abs(change) <= room:
+            return change
+        self.unfinished.add(symbol)
+        return room.copy_sign(change)
+
+    def _affordable(self, changes: dict[str, Decimal], quotes: Quotes) -> list[Order]:
+        """Orders for `changes`, shrunk in proportion until they and their fees fit."""
+        cash = self.ledger.cash + self.credit
+        if self.rules.venue_cash:
+            cash = min(cash, self.rules.venue_cash() - 0.01 * len(changes))  # a venue rounds each fill to the cent
+        while True:
+            orders = [self.order(symbol, change, quotes[symbol]) for symbol, change in changes.items() if change]
+            paid = [order for order in orders if not self._settles_daily(order.symbol)]
+            cost = sum(map(self._outlay, paid))
+            if cost <= cash or not cost:
+                return [order for order in orders if self._is_worth_sending(order)]
+            share = min(max(cash, 0.0) / cost, 1 - 1e-12)
+            for order in paid:
+                step = self.steps.get(order.symbol, WHOLE)
+                changes[order.symbol] = in_steps(float(order.quantity) * share, step, slack=0.0)
+                self.unfunded.add(order.symbol)
+
+    def _outlay(self, order: Order) -> float:
+        price = order.quote.price * (1 + self.fee_surprise) + order.quote.slippage
+        return abs(float(order.quantity)) * price * self.instruments[order.symbol].multiplier + order.fee
+
+    def _is_worth_sending(self, order: Order) -> bool:
+        instrument, size = self.instruments[order.symbol], abs(order.quantity)
+        if not (instrument.min_notional or instrument.min_quantity or self.rules.costs.minimum):
+            return True
+        value = float(size) * instrument.notional(order.quote)
+        if order.quantity < 0 and not instrument.settles_daily and value < order.fee:
+            return False  # a minimum fee above a tiny sale's proceeds would overdraw an account that has no cash
+        closes_it = order.quantity == -self.ledger.held(order.symbol)
+        return closes_it or (value >= instrument.min_notional and size >= instrument.min_quantity)
+
+    def _fee(self, symbol: str, units: float, quote: Quote) -> float:
+        return self.rules.costs.fee(units, units * self.instruments[symbol].notional(quote))
+
+    def _settles_daily(self, symbol: str) -> bool:
+        return self.instruments[symbol].settles_daily
+
+
+def capital_needed(one_of_each: float, gross: float) -> float:
+    """The equity at which rounding a basket of contracts down stays within the limit, to two figures."""
+    needed = one_of_each / MOST_LOST_TO_CONTRACTS / gross
+    step = 10.0 ** (math.floor(math.log10(needed)) - 1)
+    return math.ceil(needed / step) * step
