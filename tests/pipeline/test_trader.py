@@ -13,6 +13,13 @@ from tests.support.markets import QUICK, with_actions
 
 
 def fills_of(inputs, restart):
+    def restarted(trader):
+        if not (restart and trader.trading):
+            return trader
+        twin = make_trader(inputs)
+        twin.set_state(unpack(pack(trader.get_state())))
+        return twin
+
     trader, fills = make_trader(inputs), []
     for bars in inputs.panel:
         quotes = {symbol: Quote(close, close) for symbol, close in zip(bars.symbols, bars.close.tolist(), strict=True)}
@@ -21,9 +28,8 @@ def fills_of(inputs, restart):
             for order in orders:
                 trader.fill(order, order.quantity, order.quote.price, order.fee)
             fills += orders
-            if restart:
-                saved, trader = pack(trader.get_state()), make_trader(inputs)
-                trader.set_state(unpack(saved))
+            trader = restarted(trader)
+        trader = restarted(trader)
     return fills
 
 
