@@ -14,6 +14,7 @@ from conformal_nt.forecast.forecaster import Forecaster
 from conformal_nt.forecast.history import History
 from conformal_nt.forecast.ridge import RankToReturn, Ridge
 from conformal_nt.forecast.walk_forward import Learner, WalkForward
+from conformal_nt.pipeline.jumps import JumpJudge
 from conformal_nt.pipeline.market import Market
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.pipeline.schedule import Schedule
@@ -81,7 +82,7 @@ def make_pipeline(settings: Settings, tables: UserTables, *, has_bars: bool = Tr
     )
     return Pipeline(
         user_data=tables,
-        market=Market(settings.delisting_return),
+        market=Market(JumpJudge(settings.jumps, tables.declared_jumps), settings.delisting_return),
         history=History() if has_bars else None,
         forecaster=make_forecaster(settings, fits_quantiles),
         calibrator=calibrator,

@@ -12,6 +12,7 @@ from conformal_nt.data.guards import check_overlap, check_predictions, matched
 from conformal_nt.data.panel import Panel, as_futures
 from conformal_nt.data.parsing.source import Loaded, Source, fingerprint
 from conformal_nt.data.predictions import read_predictions
+from conformal_nt.data.survey import declared_jumps
 from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.user_tables import Series, UserTables
 from conformal_nt.days import date_of
@@ -50,6 +51,7 @@ def load_inputs(bars: Source | None, settings: Settings, *, outcomes_from_predic
         futures = settings.contracts is not None or "backadj_close" in frame.columns
         inputs.panel = Panel(as_futures(frame) if futures else frame, loaded.name)
     load_tables(inputs, outcomes_from_predictions=outcomes_from_predictions)
+    inputs.tables.declared_jumps = declared_jumps(settings.jumps, inputs.panel or ())
     return inputs
 
 

@@ -2,7 +2,6 @@
 
 from bisect import bisect
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,6 +52,9 @@ class UserTables:
     regime: pl.DataFrame | None = None
     groups: dict[str, str] | None = None
     outcomes_from_predictions: bool = False
+    declared_jumps: set[tuple[int, str]] = field(default_factory=set)
+    group_names: list[str | None] = field(default_factory=list)
+    """A group's number is its place here. They are added as they first appear, so a later listing renumbers none."""
     _group_numbers: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __post_init__(self) -> None:
@@ -93,11 +95,11 @@ class UserTables:
         if self.groups is None:
             return None
         if len(symbols) != len(self._group_numbers):
-            # Numbered as they first appear, so that a later listing renumbers nothing.
-            numbers: dict[Any, int] = {}
+            numbers = {name: number for number, name in enumerate(self.group_names)}
             self._group_numbers = np.array(
                 [numbers.setdefault(self.groups.get(name), len(numbers)) for name in symbols]
             )
+            self.group_names = list(numbers)
         return self._group_numbers
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints, grown, known, roomy
+from conformal_nt.forecast.cap import Cap
 from conformal_nt.state import Stateful
 
 DEPTH = 252
@@ -14,30 +15,36 @@ FROZEN_AFTER = 10
 
 
 class History(Stateful):
-    """Running sums of each symbol's returns, squared returns and bars, so that any window is one subtraction.
+    """Each symbol's last returns, and running sums of them, their squares and their count: a window is a subtraction.
 
-    A session without a bar adds nothing: it is not a return of zero.
+    A session without a bar adds nothing: it is not a return of zero. The sums take each return capped at ten times
+    the usual size, the symbol's or the panel's, so that no single one steers a model.
     """
 
-    saved = ("sums", "session", "last_move")
+    saved = ("daily", "sums", "session", "last_move", "cap")
 
     def __init__(self) -> None:
+        self.daily = np.zeros((DEPTH, 0))
         self.sums = np.zeros((DEPTH + 1, 3, 0))
         self.session = 0
         self.last_move = np.zeros(0, np.int64)
+        self.cap = Cap()
 
     def add(self, returns: Floats) -> None:
         if len(returns) > len(self.last_move):
             self.last_move = grown(self.last_move, len(returns), self.session)
         if len(returns) > self.sums.shape[2]:
             self.sums = grown(self.sums, roomy(len(returns)), 0.0)
+            self.daily = grown(self.daily, roomy(len(returns)), np.nan)
+        self.daily[self.session % DEPTH, : len(returns)] = returns
+        seen = known(returns)
+        capped = self.cap.applied(returns[seen], lambda: self.volatility(seen.nonzero()[0]))
         before = self._ago(0)
         self.session += 1
         today = self._ago(0)
-        seen = known(returns)
-        today[0] = np.where(seen, returns, 0.0)
+        today[0] = 0.0
+        today[0][seen], today[2] = capped, seen
         np.square(today[0], out=today[1])
-        today[2] = seen
         self.last_move[today[1] > 0] = self.session
         today += before
 
@@ -65,9 +72,8 @@ class History(Stateful):
 
     def returns(self, slots: Ints, sessions: int) -> Floats:
         """One row per session, oldest first."""
-        rows = self.session - np.arange(min(sessions, DEPTH, self.session), -1, -1)
-        daily = np.diff(self.sums.take(slots, axis=2).take(rows, axis=0, mode="wrap"), axis=0)
-        return np.where(daily[:, 2] > 0, daily[:, 0], np.nan)
+        rows = np.arange(self.session - min(sessions, DEPTH, self.session), self.session)
+        return self.daily.take(slots, axis=1).take(rows, axis=0, mode="wrap")
 
     def _ago(self, sessions: int) -> Floats:
         sums: Floats = self.sums[(self.session - sessions) % (DEPTH + 1), :, : len(self.last_move)]

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints, known
+from conformal_nt.forecast.cap import Cap
 from conformal_nt.state import Stateful, record
 
 
@@ -33,10 +34,10 @@ class WalkForward(Stateful):
     """Queues each session's features until their labels resolve, and refits as the training set grows.
 
     The first fit waits for `min_train` sessions of labels. The next comes when they have doubled, or `refit_every`
-    sessions later if that is sooner.
+    sessions later if that is sooner. A label is capped at ten times the usual size before it trains anything.
     """
 
-    saved = ("learner", "pending", "resolved", "next_fit", "fits")
+    saved = ("learner", "pending", "resolved", "next_fit", "fits", "cap")
 
     def __init__(self, learner: Learner, min_train: int, refit_every: int) -> None:
         self.learner = learner
@@ -45,6 +46,7 @@ class WalkForward(Stateful):
         self.resolved = 0
         self.next_fit = min_train
         self.fits = 0
+        self.cap = Cap()
 
     def issue(self, features: Floats, present: Bools) -> Floats:
         """Today's forecasts, one row per output, NaN before the first fit or where features are missing."""
@@ -70,6 +72,6 @@ class WalkForward(Stateful):
         if count < len(labels):
             rows, labels = rows[:, labelled], labels[labelled]
         if count:
-            self.learner.add(rows, labels)
+            self.learner.add(rows, self.cap.applied(labels))
         # Sparse input still counts sessions, so that month-end scores do not wait 126 months for a fit.
         self.resolved += bool(count or self.resolved)

@@ -43,7 +43,9 @@ def settle(previous: float, opening: float, close: float, step: float, split: fl
         ratio = _nearest(readings, previous / opening) if is_visible else split if in_step == 1 else in_step
     if in_step == 1 and not 1 / LEAST_SPLIT <= step <= LEAST_SPLIT and dividend < 0.1 * previous:
         in_step = _as_simple_fraction(step)
-        ratio = in_step if ratio == 1 else ratio
+        # Where the quoted price did not move, two downloads have been joined, or the adjusted close is a bad tick.
+        if ratio == 1 and abs(math.log(previous / opening)) > abs(math.log(step)) / 3:
+            ratio = in_step
     correction, step, before = ratio / in_step, step / in_step, previous / ratio
 
     paid = before * (1 - 1 / step) if abs(step - 1) > LEAST_STEP else 0.0

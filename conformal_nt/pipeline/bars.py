@@ -1,6 +1,8 @@
 """What the core is told of one date."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from conformal_nt.arrays import Bools, Floats
 from conformal_nt.state import record
@@ -30,3 +32,16 @@ class Bars(NamedTuple):
     delisting_return: Floats | None = None
     rolled: Bools | None = None
     """Whether a future's front contract changed today."""
+
+    @property
+    def earning(self) -> Floats:
+        """The price whose changes are the returns."""
+        prices = self.close if self.adj_close is None else self.adj_close
+        assert prices is not None
+        return prices if self.backadj_close is None else self.backadj_close
+
+    def without(self, rows: list[int]) -> "Bars":
+        columns: dict[str, Any] = {
+            name: np.delete(values, rows) for name, values in self._asdict().items() if isinstance(values, np.ndarray)
+        }
+        return self._replace(symbols=[name for row, name in enumerate(self.symbols) if row not in rows], **columns)

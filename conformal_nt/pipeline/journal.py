@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from conformal_nt.arrays import Floats
 from conformal_nt.conformal import Forecast
+from conformal_nt.pipeline.jumps import Jump
 from conformal_nt.pipeline.pipeline import Step
+from conformal_nt.pipeline.session import Repair
 from conformal_nt.sizing.portfolios import Targets
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.ledger import Holdings
@@ -72,7 +74,7 @@ class Mark(NamedTuple):
 
 
 class Journal(Stateful):
-    saved = ("entries", "labels", "fills", "actions", "marks")
+    saved = ("entries", "labels", "fills", "actions", "marks", "jumps", "repairs")
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -80,6 +82,8 @@ class Journal(Stateful):
         self.fills: list[Fill] = []
         self.actions: list[Action] = []
         self.marks: list[Mark] = []
+        self.jumps: list[Jump] = []
+        self.repairs: list[Repair] = []
 
     def add(self, step: Step) -> None:
         issued = step.intervals
@@ -90,6 +94,8 @@ class Journal(Stateful):
                 step.targets, step.rebalance,
             )
         )  # fmt: skip
+        self.jumps += step.events.jumps
+        self.repairs += step.events.repairs
         if step.resolved:
             self.labels.append(Resolved(*step.resolved))
 

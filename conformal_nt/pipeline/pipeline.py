@@ -13,8 +13,9 @@ from conformal_nt.forecast.forecaster import Forecaster, UserRows
 from conformal_nt.forecast.history import History
 from conformal_nt.forecast.labels import Labels
 from conformal_nt.pipeline.bars import Bars
-from conformal_nt.pipeline.market import Events, Market, Session
+from conformal_nt.pipeline.market import Market
 from conformal_nt.pipeline.schedule import Schedule
+from conformal_nt.pipeline.session import Events, Session
 from conformal_nt.sizing.basket import CrossSection
 from conformal_nt.sizing.portfolios import Portfolios, Targets
 from conformal_nt.state import Stateful

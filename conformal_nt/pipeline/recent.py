@@ -34,7 +34,7 @@ class Recent(Stateful):
     def rescale(self, slot: int, ratio: float) -> None:
         self.values[:, slot] *= ratio
 
-    def usual(self, slot: int) -> float:
-        """The median of the positive values, or NaN if there are none."""
+    def usual(self, slot: int, least: int = 1) -> float:
+        """The median of the positive values, or NaN if there are fewer than `least`."""
         positive = [value for value in self.values[:, slot].tolist() if value > 0]
-        return median(positive) if positive else math.nan
+        return median(positive) if len(positive) >= least else math.nan

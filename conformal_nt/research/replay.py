@@ -47,6 +47,7 @@ def add_other_calibrations(results: Results, progress: Progress, curve: bool) ->
     if rivals := [name for name in settings.versus if name != main]:
         forecasts = results.matrix.intervals()
         tables = UserTables(forecasts, given.features, given.regime, given.groups, outcomes_from_predictions=True)
+        tables.declared_jumps = given.declared_jumps
         plain = settings.replace(predictions=forecasts, model="ridge", prediction_kind="return", sizers=())
         for name in rivals:
             rival = plain.replace(calibrator=name, score=None, pools=None, level=None, pool_window=None)

@@ -61,6 +61,10 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
     ] = "return"
     drop_unmatched: Annotated[bool, Meta(description="Drop predictions whose symbol or date has no bars.")] = False
     contracts: Annotated[Table, Meta(description="Symbols and multipliers; the bars are then futures.")] = None
+    jumps: Annotated[
+        Literal["real", "splits"] | None,
+        Meta(description="What to make of jumps that the bars cannot settle. `real` also turns price repairs off."),
+    ] = None
     delisting_return: Annotated[
         float, Meta(ge=-1, le=10, description="The return on the last price of a symbol that stops trading.")
     ] = 0.0

@@ -10,7 +10,7 @@ from conformal_nt.data.panel import Panel
 from conformal_nt.days import NANOS_PER_DAY
 from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.listings import DELISTED_AFTER
-from conformal_nt.pipeline.market import Events
+from conformal_nt.pipeline.session import Events
 from conformal_nt.pipeline.trader import Trader
 from conformal_nt.simulator.accounts import LARGEST, VenueAccount
 from conformal_nt.strategies.markers import SessionClose, SessionOpen
@@ -69,8 +69,10 @@ class SessionFeed:
         """A symbol trades at its open, or at its close if it has no open."""
         needed, quotes = self.trader.needs_prices() - today.halted, {}
         for row, symbol in enumerate(bars.symbols if needed else ()):
-            if symbol in needed and at_open == (bars.open is not None and not math.isnan(bars.open[row])):
-                quotes[symbol] = _quote(bars, row, at_open, today.locked.get(symbol, 0))
+            if symbol in needed:
+                has_open = bars.open is not None and not math.isnan(bars.open[row]) and symbol not in today.bad_opens
+                if has_open == at_open:
+                    quotes[symbol] = _quote(bars, row, at_open, today.locked.get(symbol, 0))
         return quotes
 
     def _ticks(self, quotes: Mapping[str, Quote], forced: Mapping[str, Quote], moment: int) -> list[TradeTick]:

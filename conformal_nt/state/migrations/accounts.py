@@ -29,7 +29,7 @@ def hold_real_units(connection: sqlite3.Connection) -> None:
     sizer = settings["sizers"][0].rpartition(":")[2]
     for (packed,) in connection.execute("SELECT npz FROM state").fetchall():
         trader = trader_from(unpack(packed), settings, sizer, multipliers, at_quoted_prices=True)
-        _recall_volumes(connection, trader, sizer)
+        _recall_recent_bars(connection, trader, sizer)
         connection.execute("UPDATE state SET npz = ?", (pack(trader),))
         past = _Past(connection, trader, sizer, multipliers)
         for (day,) in connection.execute("SELECT last_day FROM journal ORDER BY last_day").fetchall():
@@ -41,6 +41,8 @@ def hold_real_units(connection: sqlite3.Connection) -> None:
                 "fills": fills,
                 "actions": [],
                 "marks": [],
+                "jumps": [],
+                "repairs": [],
             }
             for mark in old["marks"]:
                 past.add_close(mark, fills, journal)
@@ -89,16 +91,21 @@ class _Past:
         )
 
 
-def _recall_volumes(connection: sqlite3.Connection, trader: Tree, sizer: str) -> None:
-    """A cap on volume now rests on the usual volume, which the stored bars give."""
-    market = trader["pipeline"]["market"]
+def _recall_recent_bars(connection: sqlite3.Connection, trader: Tree, sizer: str) -> None:
+    """The cap on volume and the repair of bad bars rest on what is usual, which the stored bars give."""
+    market, history = trader["pipeline"]["market"], trader["pipeline"]["history"]
     slot = {symbol: slot for slot, symbol in enumerate(market["listings"]["symbols"])}
     days = connection.execute("SELECT DISTINCT day FROM bars ORDER BY day DESC LIMIT ?", (RECENT_SESSIONS,)).fetchall()
     volumes = defaultdict(list)
     for age, day in enumerate(days, 1):
-        for symbol, volume in connection.execute("SELECT symbol, volume FROM bars WHERE day = ? AND volume > 0", day):
+        returns = history["daily"][(history["session"] - age) % len(history["daily"])]
+        market["moves"]["values"][-age] = np.abs(returns[: len(slot)])
+        query = "SELECT symbol, volume, high / low - 1 FROM bars WHERE day = ?"
+        for symbol, volume, day_range in connection.execute(query, day):
             if symbol in slot:
-                market["volumes"]["values"][-age, slot[symbol]] = volume
+                market["ranges"]["values"][-age, slot[symbol]] = day_range or np.nan
+                market["volumes"]["values"][-age, slot[symbol]] = volume or np.nan
+            if volume:
                 volumes[symbol].append(volume)
     trader["books"][sizer]["plan"]["usual_volume"] = {symbol: median(seen) for symbol, seen in volumes.items()}
 

@@ -51,6 +51,7 @@ def trader_from(
         "pipeline": pipeline
         | {
             "market": _market(market, close, price, factor),
+            "history": _history(pipeline["history"]),
             "forecaster": _forecaster(pipeline["forecaster"]["models"], settings),
             "portfolios": {"remembering": dict(zip([sizer], pipeline["remembering"], strict=False))},
         },
@@ -97,7 +98,11 @@ def _market(market: Tree, close: np.ndarray, price: np.ndarray, factor: np.ndarr
             "thin_dates": 0,
         },
         "factors": {"last": factor.copy(), "booked": factor.copy(), "noise": np.zeros(size)},
-        "volumes": {"values": np.full((RECENT_SESSIONS, size), np.nan), "session": 0},
+        "judge": {"last": {}},
+        **{
+            name: {"values": np.full((RECENT_SESSIONS, size), np.nan), "session": 0}
+            for name in ("volumes", "moves", "ranges")
+        },
         "close": close.copy(),
         "price": price.copy(),
         "earning": market["marks"].copy(),
@@ -106,14 +111,26 @@ def _market(market: Tree, close: np.ndarray, price: np.ndarray, factor: np.ndarr
     }
 
 
+def _history(history: Tree) -> Tree:
+    """The returns themselves were kept only as differences of the running sums."""
+    sums, session = history["sums"], history["session"]
+    depth = len(sums) - 1
+    daily = np.full((depth, sums.shape[2]), np.nan)
+    for number in range(max(session - depth, 0), session):
+        total, _, count = sums[(number + 1) % len(sums)] - sums[number % len(sums)]
+        daily[number % depth] = np.where(count > 0, total, np.nan)
+    return history | {"daily": daily, "cap": {"usual": 0.0}}
+
+
 def _forecaster(models: list[Tree], settings: Tree) -> Tree:
     """The models were a list: that of the point forecast, if the run had one, and then that of the quantiles."""
     named = [
         model
         | {
+            "cap": {"usual": 0.0},
             "pending": [
                 {"__record__": "unlabelled rows", "features": rows, "slots": at} for rows, at in model["pending"]
-            ]
+            ],
         }
         for model in models
     ]
