@@ -1,21 +1,28 @@
 """Daily bars in canonical form."""
 
+import re
 from dataclasses import replace
 
 import polars as pl
 
 from conformal_nt.data.adjustment import ACTIONS, split_ratios, with_actions_on_bars, with_adjusted_closes
-from conformal_nt.data.parsing.columns import match_columns
-from conformal_nt.data.parsing.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
+from conformal_nt.data.parsing.columns import match_columns, spelling
+from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol, without_missing
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.data.repairs import on_calendar, with_sound_prices, with_sound_volume
+from conformal_nt.data.returns import RETURNS, with_returns, with_returns_on_bars, without_letter_codes
+from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 BAR_VALUES = ("open", "high", "low", "close", "adj_close", "volume", "backadj_close", "contract", "delisting_return")
-_FIELDS = (*BAR_VALUES, *ACTIONS)
-_WIDE = "\0wide"  # marks rows cut from a wide table, where an empty cell is no fault
+_FIELDS = tuple(dict.fromkeys(("close", *BAR_VALUES, *ACTIONS, *RETURNS)))
+_CRSP, _NEXT_FACTOR = "\0crsp", "\0factor"  # what a vendor's layout means, kept until its numbers are parsed
+_ADJUSTMENT = (
+    r"adj.*(fac|ratio|coef|mult|clos|pr)|(cum|price|[hq]fq).*fac|^factor$|facpr|^(ajex|trf|retx|dlyretx)|[hq]fq|复权"
+    r"|tot.*ret|split|^(?!expected).*div(idend|amt|cash)(?!.*(yield|date))"
+)
 _DAILY = {
     "open": pl.col("open").first(),
     "high": pl.col("high").max(),
@@ -35,11 +42,8 @@ def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures
     [(datetime.date(2024, 1, 31), 'SPY', 482.88)]
     """
     log = Loaded(pl.DataFrame(), name_of(source))
-    table = read_rows(source, options, log, lambda table: _pick(table, options, log), text=("contract",))
-    if _WIDE in table.names:
-        given = pl.any_horizontal(pl.col(name).is_not_null() for name in BAR_VALUES if name in table.names)
-        if len(frame := table.frame.filter(given | pl.col(_WIDE).is_null())):
-            table = table.holding(frame.drop(_WIDE))
+    table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
+    table = with_returns_on_bars(_in_canonical_terms(table, log))
     table = without_missing(with_actions_on_bars(table), "close", log)
     table = one_row_each(table, options, log, _DAILY)
 
@@ -49,8 +53,8 @@ def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures
     if not signed:
         advice = "If these are futures, give their multipliers with --contracts."
         table.refuse(pl.col("close") <= 0, "close", "the close of a stock must be positive", advice)
-    table = with_adjusted_closes(table, log, signed=signed)
-    kept = (name for name in (*BAR_VALUES, "split", "dividend") if name in table.names)
+    table = with_adjusted_closes(with_returns(table, log, signed=signed), log, signed=signed)
+    kept = (name for name in (*BAR_VALUES, "return", "split", "dividend") if name in table.names)
     frame = table.frame.select("timestamp", "symbol", *kept)
     if options.calendar:
         frame = on_calendar(frame, options.calendar, log)
@@ -58,16 +62,50 @@ def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures
     return replace(log, frame=frame.drop(column.name for column in frame if not column.count()))
 
 
-def _pick(table: Table, options: ReadOptions, log: Loaded) -> Table:
-    date = date_column(table, options)
+def _pick(table: Table, date: str, options: ReadOptions, log: Loaded) -> Table:
+    names = {spelling(name): name for name in table.names if name != date}
     columns = match_columns(table.name, [name for name in table.names if name != date], _FIELDS, options)
     if "close" in columns or "adj_close" in columns:
+        if not columns.keys() & {"adj_close", "backadj_close", *RETURNS}:
+            if {"securitiescode", "adjustmentfactor"} <= names.keys() and "split" not in columns:
+                columns[_NEXT_FACTOR] = names["adjustmentfactor"]
+            _refuse_adjustments(table, [name for name in names.values() if name not in columns.values()])
         table = with_symbol(table, date, columns, options, log)
     else:
         table = stacked(table, date, _FIELDS, options, log)
-        table = table.holding(table.frame.with_columns(pl.lit(1.0).alias(_WIDE)))
     frame = table.frame
+    if spelling(columns.get("close", "")) in ("prc", "dlyprc"):
+        frame = frame.with_columns(pl.lit(1.0).alias(_CRSP))
     if "close" not in table.names:
         log.note("The adjusted close is the only close, so it is used alone: other prices may not be on its scale.")
-        frame = frame.drop("open", "high", "low", *ACTIONS, strict=False).rename({"adj_close": "close"})
-    return table.holding(split_ratios(frame))
+        frame = frame.drop("open", "high", "low", *ACTIONS, *RETURNS, strict=False).rename({"adj_close": "close"})
+    return table.holding(without_letter_codes(split_ratios(frame)))
+
+
+def _refuse_adjustments(table: Table, unread: list[str]) -> None:
+    for name in unread:
+        if re.search(_ADJUSTMENT, spelling(name)):
+            if table.frame[name].cast(pl.String).str.contains(r"^\s*([01]([.,]0*)?|NaN)?\s*$").all():
+                continue
+            raise InputError(
+                f"{table.name}: {name!r} looks like an adjustment, and vendors differ in how and when theirs apply. "
+                f"Say what it is with --columns split={name} (new shares for each old one, on the ex-date), or as "
+                "dividend, return or adj_close. If it is a running factor, add an adj_close column made with it. If "
+                f"the close already allows for it, pass --columns ignore={name}."
+            )
+
+
+def _in_canonical_terms(table: Table, log: Loaded) -> Table:
+    frame, close = table.frame, pl.col("close")
+    if _CRSP in table.names:  # a minus marks the midpoint of bid and ask, and zero means no price
+        crsp = pl.col(_CRSP).is_not_null()
+        log.record("midpoint_signs_removed", frame.filter(crsp, close < 0), close, -close)
+        frame = frame.with_columns(close=pl.when(crsp).then(close.abs().replace(0, None)).otherwise(close))
+    if _NEXT_FACTOR in table.names:  # JPX gives the price's factor on the last day before the split
+        table.refuse(pl.col(_NEXT_FACTOR) <= 0, _NEXT_FACTOR, "an adjustment factor must be positive")
+        split = (1 / pl.col(_NEXT_FACTOR)).round_sig_figs(6).shift().over("symbol", order_by="timestamp")
+        frame = frame.with_columns(split=pl.coalesce(split, pl.col("^split$"), 1.0))
+    if set(frame["timestamp"].unique().dt.weekday()) == {2, 3, 4, 5, 6}:
+        log.note("Bars run from Tuesday to Saturday, as when stamped at their end, so each is the day before's.")
+        frame = frame.with_columns(pl.col("timestamp").dt.offset_by("-1d"))
+    return table.holding(frame.drop(_CRSP, _NEXT_FACTOR, strict=False))

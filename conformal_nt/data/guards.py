@@ -1,4 +1,6 @@
-"""Checks that predictions belong to the bars, the horizon and the labels' scale."""
+"""Checks that predictions, labels and features belong to the bars and the horizon."""
+
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,9 @@ SAMPLE = 2000
 PLAINLY_OFF = 0.5
 SCALE_LIMIT, LIKE_A_RETURN = 2.5, 0.1
 LONGEST_HORIZON = 260
-OVERLAP_SYMBOLS = 20
+OVERLAP_SYMBOLS, FEWEST_LABELS = 20, 500
+UNFIT_TO_BOOK, LIKE_THE_FUTURE = 0.1, 0.7
+USUAL_HORIZONS = (1, 2, 3, 5, 10, 21, 42, 63, 126)
 
 
 def matched(predictions: Loaded, panel: Panel, drop: bool) -> Loaded:
@@ -27,7 +31,7 @@ def matched(predictions: Loaded, panel: Panel, drop: bool) -> Loaded:
     kept = frame.filter(~pl.col("symbol").is_in(symbols), ~pl.col("timestamp").to_physical().is_in(days))
     if drop and kept.height:
         repairs = predictions.repairs | {"unmatched_rows_dropped": frame.height - kept.height}
-        return Loaded(kept, predictions.name, repairs, predictions.notes)
+        return replace(predictions, frame=kept, repairs=repairs)
     kind, strays = ("symbol", symbols) if symbols else ("date", [str(date_of(day)) for day in days])
     raise InputError(
         f"{predictions.name}: {len(strays)} {kind}(s) match no bar in {panel.name}: {', '.join(strays[:5])}"
@@ -38,14 +42,14 @@ def matched(predictions: Loaded, panel: Panel, drop: bool) -> Loaded:
 
 def check_predictions(predictions: Loaded, panel: Panel | None, settings: Settings) -> None:
     frame = predictions.frame
-    sample = frame[np.random.default_rng(0).permutation(frame.height)[:SAMPLE]]
+    sample = _sample(frame)
     actual = sample["actual"].to_numpy() if "actual" in frame.columns else None
     labels = actual
     if panel:
         ahead = _ReturnsAhead(panel, sample)
         labels = ahead(settings.horizon)
         if actual is not None:
-            _check_actual(predictions.name, sample, actual, ahead, settings.horizon)
+            _check_actual(predictions.name, sample, actual, ahead, settings.horizon, PLAINLY_OFF)
     if settings.prediction_kind == "return" and labels is not None:
         forecast, outcome = _size(sample["prediction"].to_numpy()), _size(labels)
         # Small values are more likely a bold forecast than a score, so they get twice the room.
@@ -58,29 +62,80 @@ def check_predictions(predictions: Loaded, panel: Panel | None, settings: Settin
 
 
 def check_overlap(predictions: Loaded, horizon: int) -> None:
-    """Without bars: labels that span more sessions than `horizon` would be used before they were known.
-
-    Daily changes of overlapping labels echo, with a correlation of -0.5, exactly one label's length later.
-    """
-    frame = predictions.frame
-    some = frame["symbol"].unique(maintain_order=True).head(OVERLAP_SYMBOLS).implode()
-    labels = (
-        frame.filter(pl.col("symbol").is_in(some)).sort("symbol", maintain_order=True)["actual"].drop_nulls().to_numpy()
-    )
-
-    def correlation(series: Floats, lag: int) -> float:
-        centred = series - series.mean()
-        return float(centred[lag:] @ centred[:-lag] / (centred @ centred or np.inf))
-
-    if len(labels) < SAMPLE or correlation(labels, horizon) < 0.1:
-        return
-    changes = np.diff(labels)
-    echoes = [lag for lag in range(1, LONGEST_HORIZON + 1) if correlation(changes, lag) < -0.3]
-    if len(echoes) == 1 and echoes[0] > horizon:
+    """Without bars: labels that span more sessions than `horizon` would be used before they were known."""
+    if (span := _label_span(predictions.frame)) and span > horizon:
         raise InputError(
-            f"{predictions.name}: `actual` overlaps as returns over {echoes[0]} sessions do, and a horizon of "
-            f"{horizon} would use each before it was known: pass --horizon {echoes[0]}"
+            f"{predictions.name}: `actual` overlaps as returns over {span} sessions do, and a horizon of "
+            f"{horizon} would use each before it was known: pass --horizon {span}"
         )
+
+
+def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) -> None:
+    """A study books `actual` as what a position earns over the horizon, so it must be just that."""
+    frame, actual = predictions.frame, pl.col("actual")
+    if "actual" not in frame.columns:
+        return
+    dates = frame.group_by("timestamp").agg(mean=actual.mean(), median=actual.median(), spread=actual.std())
+    dates = dates.filter(pl.col("spread") > 0)
+    market_moves = pl.min_horizontal(pl.std("mean"), pl.std("median")) / pl.mean("spread")
+    if len(dates) >= 20 and dates.select(market_moves).item() < 0.002:
+        raise InputError(
+            f"{predictions.name}: `actual` has the same centre on every date, as demeaned or ranked labels do, and no "
+            "position earns that. Give plain returns, or pass --bars with --columns ignore=NAME for that column"
+        )
+    if panel:
+        sample = _sample(frame)
+        ahead = _ReturnsAhead(panel, sample)
+        _check_actual(predictions.name, sample, sample["actual"].to_numpy(), ahead, horizon, UNFIT_TO_BOOK)
+    elif (span := _label_span(frame)) and span < horizon:
+        raise InputError(
+            f"{predictions.name}: `actual` overlaps as returns over {span} of the file's dates do, and would be "
+            f"booked as returns over {horizon}: pass --horizon {span}, or give the bars"
+        )
+
+
+def check_features(features: Loaded, panel: Panel, horizon: int) -> None:
+    """A feature that ranks later returns almost perfectly is a label, whatever its name."""
+    known = pl.col("symbol").is_in(panel.symbols) & pl.col("timestamp").to_physical().is_in(panel.days)
+    sample = _sample(features.frame.filter(known))
+    ahead = _ReturnsAhead(panel, sample)
+    # Over a long horizon a short panel has too few separate returns to judge by.
+    for sessions in sorted(h for h in {horizon, *USUAL_HORIZONS} if 10 * h <= len(panel.days)):
+        labels = pl.Series(ahead(sessions), nan_to_null=True)
+        for feature in sample.drop("timestamp", "symbol"):
+            pairs = pl.DataFrame({"feature": feature, "label": labels}).drop_nulls()
+            likeness = pairs.select(pl.corr("feature", "label", method="spearman")).item() if len(pairs) >= 200 else 0
+            if likeness > LIKE_THE_FUTURE:
+                raise InputError(
+                    f"{features.name}: {feature.name!r} has a rank correlation of {likeness:.2f} with the return over "
+                    f"the next {sessions} session(s), so it holds the future. Leave it out with --columns "
+                    f"ignore={feature.name}"
+                )
+
+
+def check_bar_spacing(panel: Panel, horizon: int, horizon_given: bool) -> None:
+    """The default horizon is a month of daily bars. With weekly or monthly bars, the user must choose one."""
+    if not horizon_given and len(panel.days) > 2 and (gap := float(np.median(np.diff(panel.days)))) >= 5:
+        raise InputError(
+            f"{panel.name}: bars are {gap:.0f} days apart and each is a session, so the default horizon of {horizon} "
+            f"would span {gap * horizon / 30.4:.0f} months: pass --horizon, such as --horizon {max(round(30 / gap), 1)}"
+        )
+
+
+def _sample(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame[np.random.default_rng(0).permutation(frame.height)[:SAMPLE]]
+
+
+def _label_span(frame: pl.DataFrame) -> int | None:
+    """Changes of overlapping labels echo, with a correlation of -0.5, exactly one label's length later."""
+    some = pl.col("symbol").is_in(frame["symbol"].unique(maintain_order=True).head(OVERLAP_SYMBOLS).implode())
+    labels = frame.filter(some).sort("symbol", maintain_order=True)["actual"].drop_nulls().to_numpy()
+    if len(labels) < FEWEST_LABELS:
+        return None
+    changes = np.diff(labels)
+    lags = range(1, LONGEST_HORIZON + 1)
+    echoes = [lag for lag in lags if changes[lag:] @ changes[:-lag] < -0.3 * (changes @ changes)]
+    return echoes[0] if len(echoes) == 1 else None
 
 
 class _ReturnsAhead:
@@ -108,7 +163,9 @@ class _ReturnsAhead:
         return found
 
 
-def _check_actual(name: str, sample: pl.DataFrame, actual: Floats, ahead: _ReturnsAhead, horizon: int) -> None:
+def _check_actual(
+    name: str, sample: pl.DataFrame, actual: Floats, ahead: _ReturnsAhead, horizon: int, limit: float
+) -> None:
     def misfit(labels: Floats) -> float:
         size = _size(labels + 0 * actual)
         return _size(actual - labels) / size if size else np.nan
@@ -122,16 +179,17 @@ def _check_actual(name: str, sample: pl.DataFrame, actual: Floats, ahead: _Retur
     misfits = {cause: np.nan_to_num(misfit(returns), nan=np.inf) for cause, returns in causes.items()}
     cause = min(misfits, key=misfits.__getitem__)
     explained = misfits[cause] < min(off / 3, PLAINLY_OFF)
-    if explained or off > PLAINLY_OFF:
+    if explained or off > limit:
+        advice = "To take outcomes from the bars, leave that column out with --columns ignore=NAME"
         row = int(np.nanargmax(np.abs(actual - labels)))
         raise InputError(
             f"{name}: `actual` disagrees with the returns in {ahead.panel.name} over {horizon} sessions; for "
             f"{sample['symbol'][row]} on {sample['timestamp'][row]} it is {actual[row]:.4g} and the bars give "
-            f"{labels[row]:.4g}; " + (cause if explained else "no other horizon or unit explains it")
+            f"{labels[row]:.4g}; " + (cause if explained else "no other horizon or unit explains it. " + advice)
         )
 
 
 def _size(values: Floats) -> float:
     """A typical absolute value, which a few wild rows do not move; 0 if too few are known."""
-    known = np.abs(values[values == values])
+    known = np.abs(values[~np.isnan(values)])
     return float(np.quantile(known, 0.75)) if len(known) >= 10 else 0.0

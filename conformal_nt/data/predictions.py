@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from conformal_nt.data.parsing.columns import match_columns, missing_column
-from conformal_nt.data.parsing.keyed import date_column, one_row_each, read_rows, with_symbol, without_missing
+from conformal_nt.data.parsing.columns import is_known, match_columns
+from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol, without_missing
 from conformal_nt.data.parsing.runlog import best_predictions, registry_of
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.table import Table
+from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
@@ -25,11 +26,13 @@ def read_predictions(source: Source, options: ReadOptions = DEFAULT_READING) -> 
         raise InputError(f"{name_of(source)}: --label and --family choose from a run log, a folder with a registry.db")
     log = Loaded(pl.DataFrame(), name_of(source), notes=notes)
 
-    def pick(table: Table) -> Table:
+    def pick(table: Table, date: str) -> Table:
         columns = match_columns(table.name, table.names, _VALUES, options)
+        if getattr(source, "ndim", 2) == 1 and len(table.names) > 2 and not is_known(table.names[-1]):
+            columns = {"prediction": table.names[-1]}  # a pandas Series, indexed by date and symbol
         if "prediction" not in columns:
-            raise missing_column(table.name, "prediction", table.names)
-        return with_symbol(table, date_column(table, options), columns, options, log)
+            return stacked(table, date, _VALUES, options, log)
+        return with_symbol(table, date, columns, options, log)
 
     table = without_missing(read_rows(source, options, log, pick), "prediction", log)
     table = one_row_each(table, options, log, strict=True)

@@ -1,27 +1,39 @@
-"""Repairs to sorted bars, each counted. None lets a later row change an earlier one."""
+"""Repairs to sorted bars, each counted and listed. None lets a later row change an earlier one."""
 
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from functools import cache
 
 import polars as pl
 
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.errors import InputError
 
+_FAR_OUTSIDE = 0.05
+_LONGEST_CLOSURE = timedelta(days=60)
+
 
 def with_sound_prices(frame: pl.DataFrame, log: Loaded, *, signed: bool) -> pl.DataFrame:
-    """Forget a stock's impossible prices, and widen each day's range to hold its open and close."""
+    """Forget impossible prices and an open far outside its day's range; widen the range to hold the rest."""
     for name in ("open", "high", "low"):
         if name in frame.columns and not signed:
-            frame = _repaired(frame, log, f"non_positive_{name}s_unknown", pl.col(name) <= 0, **{name: pl.lit(None)})
+            frame = _forgotten(frame, log, f"non_positive_{name}s_unknown", name, pl.col(name) <= 0)
+    if not {"high", "low"} <= {*frame.columns}:
+        return frame
     high, low = pl.col("high"), pl.col("low")
-    if {"high", "low"} <= {*frame.columns}:
-        frame = _repaired(frame, log, "highs_and_lows_swapped", high < low, high=low, low=high)
-        for name in ("close", "open"):
-            if name in frame.columns:
-                price = pl.col(name)
-                outside = (price > high) | (price < low)
-                repair = f"{name}s_outside_range"
-                frame = _repaired(frame, log, repair, outside, high=high.clip(price), low=low.clip(None, price))
+    log.record("highs_and_lows_swapped", frame.filter(high < low), high, low)
+    frame = frame.with_columns(
+        high=pl.when(high < low).then(low).otherwise(high), low=pl.when(high < low).then(high).otherwise(low)
+    )
+    for name in [name for name in ("close", "open") if name in frame.columns]:
+        price = pl.col(name)
+        passed = pl.when(price > high).then(high).when(price < low).then(low)
+        if name == "open":
+            far = (price - passed).abs() > _FAR_OUTSIDE * passed.abs()
+            frame = _forgotten(frame, log, "opens_far_outside_range_unknown", name, far)
+        log.record(f"{name}s_outside_range", frame.filter(passed.is_not_null()), passed, price)
+        frame = frame.with_columns(
+            high=pl.when(price > high).then(price).otherwise(high), low=pl.when(price < low).then(price).otherwise(low)
+        )
     return frame
 
 
@@ -31,7 +43,7 @@ def with_sound_volume(frame: pl.DataFrame, log: Loaded) -> pl.DataFrame:
         return frame
     volume = pl.col("volume")
     unreported = (volume < 0) | ((volume == 0) & (volume.cum_max().over("symbol") <= 0))
-    frame = _repaired(frame, log, "volumes_unknown", unreported, volume=pl.lit(None))
+    frame = _forgotten(frame, log, "volumes_unknown", "volume", unreported)
     log.count("zero_volumes", (frame["volume"] == 0).sum())
     return frame
 
@@ -46,29 +58,68 @@ def calendar_name(name: str) -> str:
     return str(names[name.lower()])
 
 
-def on_calendar(frame: pl.DataFrame, name: str, log: Loaded) -> pl.DataFrame:
-    """Only the bars of the exchange's sessions."""
-    import exchange_calendars
-    from exchange_calendars.errors import CalendarError
+def session_close(calendar: str, date: date) -> datetime | None:
+    """When the exchange closes on `date`, in UTC. None if that is no session, or lies outside the calendar's years."""
+    closes = _closes(calendar_name(calendar), date.replace(month=1, day=1), date.replace(month=12, day=31))
+    return closes.get(date)
 
+
+def on_calendar(frame: pl.DataFrame, name: str, log: Loaded) -> pl.DataFrame:
+    """The bars of the exchange's sessions, and of the dates that its calendar does not cover or has wrong."""
+    name, day, close = calendar_name(name), pl.col("timestamp"), pl.col("close")
     first, last = frame["timestamp"][0], frame["timestamp"][-1]
-    name = calendar_name(name)
-    try:
-        calendar = exchange_calendars.get_calendar(name, first, max(last, first + timedelta(days=7)))
-    except (CalendarError, ValueError) as error:
-        raise InputError(f"{log.name}: --calendar {name} does not cover {first} to {last}: {error}") from None
-    sessions = [session for session in calendar.sessions.date if session <= last]
-    kept = frame.filter(pl.col("timestamp").is_in(sessions))
+    start, end = _bounds(name)
+    if first < start or last > end:
+        log.note(f"--calendar {name} covers {start} to {end}. Bars outside those dates are kept as they are.")
+    sessions = [session for session in _closes(name, first, last) if first <= session <= last]
+    moved = (close != close.shift().over("symbol")) & pl.all_horizontal(True, pl.col("^volume$").fill_null(1) > 0)
+    days = frame.with_columns(moved=moved).group_by(day, maintain_order=True).agg(pl.sum("moved"), bars=pl.len())
+    closed = ~day.is_in(sessions) & day.is_between(start, end)
+    usual = pl.max_horizontal("bars", pl.when(~closed).then("bars").forward_fill())
+    busy = days.filter(closed, 2 * pl.col("moved") > usual)
+    # One symbol is no evidence against a calendar, and neither are coins at the weekend.
+    real = busy.filter(pl.col("moved") > 1, day.dt.weekday() <= 5)["timestamp"]
+    for fate, dates in (("kept", real), ("dropped", busy.filter(~day.is_in(real.implode()))["timestamp"])):
+        if len(dates):
+            shown = ", ".join(map(str, dates.head(5)))
+            log.note(
+                f"Most symbols traded on {len(dates)} date(s) that {name} has as closed, which are {fate}: {shown}."
+            )
+    dropped = closed & ~day.is_in(real.implode())
+    log.record("bars_off_calendar_dropped", frame.filter(dropped), close)
+    kept = frame.with_columns(after_drop=dropped.shift().over("symbol")).filter(~dropped)
     if kept.is_empty():
         raise InputError(f"{log.name}: no bar from {first} to {last} falls on a session of --calendar {name}")
-    log.count("bars_off_calendar_dropped", len(frame) - len(kept))
-    log.count("sessions_without_bars", len(sessions) - kept["timestamp"].n_unique())
-    return kept
+    log.count("sessions_without_bars", len({*sessions} - {*days["timestamp"]}))
+    if "return" in kept.columns:
+        spanning = pl.col("adj_close").pct_change().over("symbol")
+        kept = kept.with_columns(pl.when("after_drop").then(spanning).otherwise("return").alias("return"))
+    return kept.drop("after_drop")
 
 
-def _repaired(frame: pl.DataFrame, log: Loaded, repair: str, wrong: pl.Expr, **right: pl.Expr) -> pl.DataFrame:
-    rows = frame.select(wrong).to_series()
-    if not rows.any():
-        return frame
-    log.count(repair, rows.sum())
-    return frame.with_columns(pl.when(rows).then(value).otherwise(name).alias(name) for name, value in right.items())
+@cache
+def _bounds(name: str) -> tuple[date, date]:
+    import exchange_calendars
+
+    calendar = exchange_calendars.get_calendar(name)
+    start, end = calendar.bound_min(), calendar.bound_max()
+    return start.date() if start else date(1800, 1, 1), end.date() if end else date(2200, 1, 1)
+
+
+@cache
+def _closes(name: str, first: date, last: date) -> dict[date, datetime]:
+    """Each session's close, from `first` or earlier to `last` or later, as far as the calendar goes."""
+    import exchange_calendars
+
+    start, end = _bounds(name)
+    if first > end or last < start:
+        return {}
+    # The library refuses a span with no session.
+    span = max(first - _LONGEST_CLOSURE, start), min(last + _LONGEST_CLOSURE, end)
+    closes = exchange_calendars.get_calendar(name, *span).closes
+    return dict(zip(closes.index.date, closes.dt.to_pydatetime(), strict=True))
+
+
+def _forgotten(frame: pl.DataFrame, log: Loaded, repair: str, column: str, wrong: pl.Expr) -> pl.DataFrame:
+    log.record(repair, frame.filter(wrong), column)
+    return frame.with_columns(pl.when(wrong).then(None).otherwise(column).alias(column))

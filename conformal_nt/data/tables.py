@@ -1,13 +1,13 @@
 """The side tables of a run: features, a market series, contracts, instruments and groups."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from conformal_nt.data.parsing.columns import is_index, match_columns, missing_column
+from conformal_nt.data.parsing.columns import is_index, match_columns, missing_column, spelling
 from conformal_nt.data.parsing.keyed import (
-    date_column,
     one_row_each,
     read_rows,
     renamed,
@@ -25,20 +25,25 @@ from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 TERMS = ("size_step", "min_notional", "shortable", "borrow_bps")
 YES, NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
+_LABEL = r"(actuals?|y|ytrue|target|label)(ret(urn)?s?)?(\d+d?)?|(fwd|forward|future|next).*ret(urn)?s?(\d+[dwm]?)?"
 
 
 def read_features(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
     """Read `timestamp`, `symbol` and every column of numbers, under its own name and null where missing."""
     log = Loaded(pl.DataFrame(), name_of(source))
 
-    def pick(table: Table) -> Table:
-        date = date_column(table, options)
+    def pick(table: Table, date: str) -> Table:
         features = _numeric(table, date, options)
         if not features:
             raise InputError(f"{table.name}: features must be numbers, and no column besides the keys holds any")
         for name in features:
             if name != name.strip() or name in ("timestamp", "symbol"):
                 raise InputError(f"{table.name}: two columns would be named {name.strip()!r}; rename one")
+            if re.fullmatch(_LABEL, spelling(name)):
+                raise InputError(
+                    f"{table.name}: {name!r} is named as a label, and a model that saw it would know the future. "
+                    f"Leave it out with --columns ignore={name}, or rename it if it is known on its date."
+                )
         if text := [name for name in _besides_keys(table, date, options) if name not in features]:
             log.note(f"These columns do not hold numbers and are not used as features: {', '.join(text)}.")
         return with_symbol(table, date, {name: name for name in features}, options, log)
@@ -51,19 +56,21 @@ def read_series(source: Source, options: ReadOptions = DEFAULT_READING) -> Loade
     """Read `timestamp` and `value`: the close or value column, or the only one with numbers. 5.2% is 0.052."""
     log = Loaded(pl.DataFrame(), name_of(source))
 
-    def pick(table: Table) -> Table:
-        date = date_column(table, options)
-        columns = match_columns(table.name, [name for name in table.names if name != date], ["value"], options)
-        if not columns:
-            numeric = [name for name in _numeric(table, date, options) if table.frame[name].count()]
-            closes = [name for name in numeric if "'Close'" in name]  # under yfinance's two headers
-            if len(closes or numeric) != 1:
-                raise missing_column(table.name, "value", table.names)
-            columns = {"value": (closes or numeric)[0]}
-        return renamed(table, date, columns, options)
+    def pick(table: Table, date: str) -> Table:
+        return renamed(table, date, {"value": series_column(table, date, options)}, options)
 
     table = one_row_each(without_missing(read_rows(source, options, log, pick), "value", log), options, log)
     return replace(log, frame=table.frame.select("timestamp", "value"))
+
+
+def series_column(table: Table, date: str, options: ReadOptions) -> str:
+    if named := match_columns(table.name, [name for name in table.names if name != date], ["value"], options):
+        return named["value"]
+    numeric = [name for name in _numeric(table, date, options) if table.frame[name].count()]
+    closes = [name for name in numeric if "close" in name.lower() and not re.search("adj|prev", name.lower())]
+    if len(closes or numeric) != 1:
+        raise missing_column(table.name, "value", table.names)
+    return (closes or numeric)[0]
 
 
 def read_contracts(source: Source, options: ReadOptions = DEFAULT_READING) -> dict[str, float]:

@@ -15,10 +15,13 @@ class ReadOptions(Options, frozen=True, kw_only=True):
         None
     )
     encoding: Annotated[str, Meta(description="The encoding of text files, such as cp1252 or utf-16.")] = "utf-8"
-    sheet: Annotated[str | None, Meta(description="The sheet to read from a workbook that has several tables.")] = None
+    sheet: Annotated[str | None, Meta(description="The sheet to read from a workbook; for several, Bars,Sectors.")] = (
+        None
+    )
     columns: Annotated[
-        tuple[str, ...], Meta(description="Columns with unusual names, such as close=Kurs,symbol=Papier.")
+        tuple[str, ...], Meta(description="Columns with unusual names, or to leave out: close=Kurs,ignore=factor.")
     ] = ()
+    wide: Annotated[bool, Meta(description="With no close or prediction column, each column is a symbol.")] = False
     timezone: Annotated[
         str | None, Meta(description="The market's time zone, such as Asia/Tokyo, if the stamps are in another.")
     ] = None
@@ -27,7 +30,7 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     ] = None
     intraday: Annotated[bool, Meta(description="Combine intraday rows into one row a day.")] = False
     calendar: Annotated[
-        str | None, Meta(description="An exchange_calendars name, such as XNYS. Bars on other dates are dropped.")
+        str | None, Meta(description="An exchange_calendars name, such as XNYS. Stray bars on other dates are dropped.")
     ] = None
     label: Annotated[str | None, Meta(description="The label to take from a run log, such as fwd_ret_21d.")] = None
     family: Annotated[str | None, Meta(description="The model family to take from a run log, such as gbm.")] = None

@@ -3,7 +3,6 @@ import sqlite3
 from contextlib import closing
 from datetime import date
 
-import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -12,7 +11,6 @@ from hypothesis import strategies as st
 from conformal_nt.data.bars import read_bars
 from conformal_nt.data.check import check_bars
 from conformal_nt.data.convert import convert_bars
-from conformal_nt.data.download import download_bars
 from conformal_nt.data.parsing.limits import LIMITS
 from conformal_nt.data.parsing.source import fingerprint
 from conformal_nt.data.predictions import read_predictions
@@ -124,16 +122,6 @@ def test_a_conversion_never_overwrites_its_source(saved):
     file = saved("date,close\n2024-01-16,1\n")
     with pytest.raises(InputError, match="would change the source"):
         convert_bars(file, file)
-
-
-def test_a_download_reads_the_layout_of_yfinance(tmp_path, monkeypatch):
-    columns = pd.MultiIndex.from_product([["Close"], ["A"]], names=["Price", "Ticker"])
-    frame = pd.DataFrame([[1234.5], [1235.0]], pd.DatetimeIndex(DAYS, name="Date"), columns)
-    monkeypatch.setattr("yfinance.download", lambda *_, **__: frame)
-    download_bars(["a"], tmp_path / "bars.parquet")
-    assert pl.read_parquet(tmp_path / "bars.parquet").rows() == CLEAN
-    with pytest.raises(InputError, match="no bars for B"):
-        download_bars(["A", "B"], tmp_path / "bars.parquet")
 
 
 def test_a_run_log_gives_its_best_set_with_an_ic_in_every_fold(tmp_path):

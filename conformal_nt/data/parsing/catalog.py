@@ -47,14 +47,13 @@ def read_catalog(root: Path, log: Loaded) -> pl.DataFrame:
         log.count("other_bar_types_skipped", len(kinds) - 1)
         with readable(root, pl.exceptions.PolarsError):
             bars = pl.read_parquet(kinds[kind], glob=False)
-        frames.append(bars.select(*_PRICES, "volume", timestamp="ts_event", symbol=pl.lit(symbols[instrument])))
-    frame = pl.concat(frames).with_columns(pl.when(pl.col("volume") != _UNKNOWN_VOLUME).then("volume"))
-    stamps = frame["timestamp"].unique()
-    days = stamps.dt.weekday()
-    if (stamps == stamps.dt.truncate("1d")).all() and (days == 6).any() and not days.is_in([7, 1]).any():
-        log.note("Bars are stamped at the midnight that ends them, Tuesday to Saturday, so each is the day before's.")
-        return frame.with_columns(pl.col("timestamp").dt.offset_by("-1d"))
-    return frame
+        stamps, delay = bars["ts_event"], (bars["ts_init"] - bars["ts_event"]).dt.total_hours()
+        # A bar that is known at its own midnight has ended then. Only Monday to Friday shows mere dates instead.
+        if ((stamps == stamps.dt.truncate("1d")) & (delay < 12)).all() and (stamps.dt.weekday() == 6).any():
+            log.note("Bars are stamped at the midnight that ends them, so each is the day before's.")
+            stamps = stamps.dt.offset_by("-1d")
+        frames.append(bars.select(*_PRICES, "volume", timestamp=stamps, symbol=pl.lit(symbols[instrument])))
+    return pl.concat(frames).with_columns(pl.when(pl.col("volume") != _UNKNOWN_VOLUME).then("volume"))
 
 
 def write_catalog(bars: Loaded, root: Path) -> None:

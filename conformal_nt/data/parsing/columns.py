@@ -12,24 +12,28 @@ from conformal_nt.settings.reading import ReadOptions
 _USUAL = {
     "timestamp": "timestamp date datetime tradedate tradingdate tradingday sessiondate session tsevent observationdate "
     "pricedate asofdate datadate dlycaldt dtyyyymmdd datum fecha data timeopen opentime time gmttime localtime day "
-    "dt ts ds unix",
+    "dt ts ds unix snappedat 日期 交易日期",
     "time": "time",
-    "symbol": "symbol ticker tickersymbol tic sym product asset instrument tscode code security stock ric pair root "
-    "permno secid uniqueid assetid instrumentid isin name",
-    "open": "open openprice openingprice opening pxopen priceopen eroffnung ouverture apertura",
-    "high": "high highprice pxhigh pricehigh hoch haut maximo",
-    "low": "low lowprice pxlow pricelow tief bas minimo",
+    # CRSP's tickers change and are reused; its PERMNO does not.
+    "symbol": "symbol permno ticker tickersymbol tic sym product asset instrument tscode code securitiescode security "
+    "stock ric pair root secid uniqueid assetid instrumentid numeraiticker bloombergticker 代码 股票代码 isin name",
+    "open": "open openprice openingprice opening pxopen priceopen openprc dlyopen eroffnung ouverture apertura "
+    "开盘 开盘价",
+    "high": "high highprice pxhigh pricehigh askhi dlyhigh hoch haut maximo 最高 最高价",
+    "low": "low lowprice pxlow pricelow bidlo dlylow tief bas minimo 最低 最低价",
     "close": "close closeprice closingprice closing closelast priceclose pxlast settle settlement settlementprice "
-    "settleprice last lastprice price schluss schlusskurs cloture dernier cierre ultimo",
-    "volume": "volume vol totalvolume pxvolume sharestraded totaltradedquantity volumen",
+    "settleprice last lastprice price prc dlyprc schluss schlusskurs cloture dernier cierre ultimo 收盘 收盘价",
+    "volume": "volume vol totalvolume pxvolume sharestraded totaltradedquantity ttltrdqnty dlyvol volumen 成交量",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjustedclosingprice "
-    "adjprice adjustedprice adjusted",
+    "adjustmentclose adjprice adjustedprice adjusted",
+    "return": "totalreturn return ret dlyret dailyreturn returns",
+    "previous_close": "previousclose prevclose preclose priorclose precloseprice prevcloseprice 前收盘 前收盘价 昨收",
     "backadj_close": "backadjclose backadjustedclose backadjusted backadj",
     "contract": "contract contractmonth pricecontract",
     "split": "split splits splitfactor splitratio splitcoefficient",
     "applied_split": "stocksplits",
     "dividend": "dividend dividends divcash dividendamount exdividend cashdividend div",
-    "delisting_return": "delistingreturn dlret",
+    "delisting_return": "delistingreturn dlret delret",
     "prediction": "prediction predictions pred ypred yscore yhat forecast predicted predictedreturn score signal",
     "actual": "actual actuals ytrue realized realised actualreturn realizedreturn realisedreturn target y",
     "fold": "fold foldid cvfold",
@@ -43,6 +47,7 @@ _USUAL = {
     "borrow_bps": "borrowbps borrowfeebps",
     "currency": "currency ccy",
     "group": "group sector gicssector assetclass industry category class",
+    "ignore": "",
 }
 USUAL_NAMES = {column: names.split() for column, names in _USUAL.items()}
 _KNOWN = {name for names in USUAL_NAMES.values() for name in names}

@@ -1,7 +1,6 @@
 """Session dates from text, numbers and datetimes."""
 
 import re
-import zoneinfo
 
 import polars as pl
 
@@ -22,7 +21,8 @@ _STAMP = (
     rf"(?:[t ,]+{_TIME})? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
     r"(?: [a-z]{1,3}t| [a-z]+/[a-z_]+)?$"
 )
-_EPOCH = r"^\d{9,19}(?:\.0+)?$"
+_EPOCH = r"^-?\d{9,19}(?:\.0+)?$"
+_YEAR_2100 = 4.1e9  # in seconds since 1970
 _DATE = re.compile(_STAMP)
 
 
@@ -31,13 +31,16 @@ def looks_like_date(value: object) -> bool:
     return match is not None and not (match["a"] and re.fullmatch(r"\d{1,3}([., ]\d{3})+([.,]\d+)?", match[0]))
 
 
-def with_dates(table: Table, options: ReadOptions, log: Loaded) -> Table:
-    """Make `timestamp` the date as it is written, and put the time of day, if there is one, in CLOCK."""
+def with_dates(table: Table, options: ReadOptions, log: Loaded, *, closing: bool) -> Table:
+    """Make `timestamp` the date as it is written, and put the time of day, if there is one, in CLOCK.
+
+    `closing` stamps mark the end of a day, so midnight belongs to the day before.
+    """
     stamps = table.frame["timestamp"]
     table.refuse(stamps.is_null(), "timestamp", "every row needs a date")
-    if stamps.dtype == pl.Date:
+    if stamps.dtype == pl.Date and not closing:
         return table
-    if not (stamps.dtype in (pl.String, pl.Datetime) or stamps.dtype.is_numeric()):
+    if not (stamps.dtype in (pl.String, pl.Date, pl.Datetime) or stamps.dtype.is_numeric()):
         raise InputError(f"{table.name}: expected dates, and found values of type {stamps.dtype}")
     distinct = stamps.unique(maintain_order=True)
     text = distinct.dt.to_string("iso") if stamps.dtype == pl.Datetime else distinct.cast(pl.String)
@@ -68,8 +71,10 @@ def with_dates(table: Table, options: ReadOptions, log: Loaded) -> Table:
                 refuse(readings[rival] != readings[order], f"the dates could be {kinds}", advice)
 
     local = _in_market_time(times, options, log)
-    days = local.dt.weekday().filter(times["instant"].is_not_null() & (local.dt.hour() >= 10))
-    if not options.timezone and (days == 7).sum() > 1 and not days.is_in([5, 6]).any():
+    if closing:
+        log.note("Rows are stamped at the midnight that ends them, so each is the day before's.")
+        local = local.dt.offset_by("-1ms")
+    elif not options.timezone and _on_eves(local):
         refuse(
             local.dt.weekday() == 7,
             "rows fall on Sundays and never on Fridays, as when midnight in the market's time zone is written in "
@@ -122,8 +127,12 @@ def _moments() -> pl.Expr:
     east = pl.coalesce(east, pl.when(pl.col("utc").is_not_null()).then(0))
 
     # Seconds, milliseconds, microseconds or nanoseconds since 1970, whichever lands before 2100.
-    count = pl.when(pl.col("text").str.contains(_EPOCH)).then(number("text"))
-    epoch = pl.coalesce(pl.when(count / 10**power < 4.1e9).then(count / 10**power * 1000) for power in (0, 3, 6, 9))
+    # Short counts fall before 1973. They are told from other numbers by being whole minutes, and by a day's span.
+    short = (number("text") % 60 == 0).all() & (number("text").max() - number("text").min() >= 86_400)
+    count = pl.when(pl.col("text").str.contains(_EPOCH) | short).then(number("text"))
+    early_milliseconds = count.abs().is_between(_YEAR_2100, 1e11).any()
+    units = (count / pl.when(early_milliseconds).then(1e3).otherwise(1), count / 1e3, count / 1e6, count / 1e9)
+    epoch = pl.coalesce(pl.when(elapsed.abs() < _YEAR_2100).then(elapsed * 1000) for elapsed in units)
     serial = pl.when(number("text").is_between(25_569, 73_050)).then((number("text") - 25_569) * 86_400_000)
     unix, excel = (value.round().cast(pl.Int64).cast(pl.Datetime("ms")) for value in (epoch, serial))
     return pl.struct(
@@ -132,13 +141,23 @@ def _moments() -> pl.Expr:
     ).alias("moments")
 
 
+def _on_eves(stamps: pl.Series) -> bool:
+    """Whether the stamps that are late in their day run from Sunday to Thursday."""
+    days = stamps.dt.weekday().filter(stamps.dt.hour() >= 10)
+    return (days == 7).any() and not days.is_in([5, 6]).any()
+
+
 def _in_market_time(times: pl.DataFrame, options: ReadOptions, log: Loaded) -> pl.Series:
     written, instant = times["written"], times["instant"]
     if options.timezone:
-        if options.timezone not in zoneinfo.available_timezones():
-            raise InputError(f"--timezone: expected a name such as Asia/Tokyo; the value is {options.timezone!r}")
-        local = instant.dt.replace_time_zone("UTC").dt.convert_time_zone(options.timezone).dt.replace_time_zone(None)
-        return local.fill_null(written)
+        utc = instant.fill_null(written).dt.replace_time_zone("UTC")
+        try:
+            local = utc.dt.convert_time_zone(options.timezone).dt.replace_time_zone(None)
+        except pl.exceptions.ComputeError:
+            raise InputError(f"--timezone: expected a name such as Asia/Tokyo, not {options.timezone!r}") from None
+        # A stamp with no offset is as written, unless it is plainly the market's midnight in UTC.
+        in_utc = _on_eves(written) or (local == local.dt.truncate("1d")).all()
+        return local if in_utc else local.zip_with(instant.is_not_null(), written)
     midnights = (instant == instant.dt.truncate("1d")).fill_null(False).all()
     if midnights and ((written.dt.weekday() == 7) & (written < instant)).any():
         log.note("Every stamp is midnight in UTC, written in another time zone, so the UTC dates are used.")

@@ -118,8 +118,8 @@ def _separator(path: Path, head: list[str]) -> str:
     header = header_row([[cell.strip(' "') for cell in re.split(f"[{_SEPARATORS}]", line)] for line in head])
     if header is None:
         raise InputError(
-            f"{path}: expected a row of column names above the data, separated by commas, semicolons or tabs; "
-            f"the first line is {head[0][:80]!r}"
+            f"{path}: no header: expected a row of column names above the data, separated by commas, semicolons or "
+            f"tabs; the first line is {head[0][:80]!r}"
         )
     return csv.Sniffer().sniff(re.sub(r'"[^"]*"|\'', "", head[header]), _SEPARATORS).delimiter
 

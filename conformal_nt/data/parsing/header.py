@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"[-+]?\W?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 
 def header_row(rows: list[list[str]]) -> int | None:
     """The row above the data that has the most usual names, or failing that the most cells."""
-    above = rows[: next((at for at, row in enumerate(rows) if _is_dated(row)), len(rows))]
+    above = rows[: next((at for at, row in enumerate(rows) if _is_dated(row) or _has_epoch(row)), len(rows))]
     counts = [(sum(map(is_known, row)), sum(map(bool, row))) if len(row) > 1 else (0, 0) for row in above]
     # One usual name is no better than none: "Name, Prices" can be a title, and a wide table may have none.
     scores = [(known if known > 1 else 0, filled, known) for known, filled in counts]
@@ -40,6 +40,11 @@ def _is_dated(row: list[str]) -> bool:
     return len(row) > 1 and any(dates) and (dates[0] or any(numbers))
 
 
+def _has_epoch(row: list[str]) -> bool:
+    numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
+    return len(numbers) > 1 and not any(map(is_known, row)) and any(re.fullmatch(r"\d{9,19}", cell) for cell in numbers)
+
+
 def _first_values(rows: list[list[str]], start: int, data: int) -> int:
     """A row that holds numbers is data even if its date is wrong, and must not be passed over."""
     return next(
@@ -52,9 +57,8 @@ def _two_levels(upper: list[str], lower: list[str], date_column: int) -> list[st
     """Names from a row of fields and a row of symbols, in either order, as yfinance writes them."""
     if not date_column < len(upper) == len(lower):
         return None
-    upper = list(accumulate(upper, lambda last, cell: cell or last, initial=""))[
-        1:
-    ]  # a merged cell holds its text once
+    # A merged cell holds its text once.
+    upper = list(accumulate(upper, lambda last, cell: cell or last, initial=""))[1:]
     used = [at for at, cell in enumerate(lower) if cell and at != date_column]
     for fields, symbols in ((upper, lower), (lower, upper)):
         closes = [at for at in used if spelling(fields[at]) == "close"]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import polars as pl
 
-from conformal_nt.data.parsing.columns import candidates, match_columns, missing_column
+from conformal_nt.data.parsing.columns import candidates, is_index, match_columns, missing_column, spelling
 from conformal_nt.data.parsing.dates import CLOCK, clock_of, looks_like_date, with_dates
 from conformal_nt.data.parsing.limits import check_limit
-from conformal_nt.data.parsing.numerals import with_numbers
+from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
 from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import as_text, refuse_respellings, symbol_of, with_labels
@@ -17,26 +17,29 @@ from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import ReadOptions
 
 _NOT_VALUES = ("timestamp", "symbol", LINE, FILE, CLOCK)
+_SAMPLE_ROWS = 50_000
 
 
 def read_rows(
-    source: Source, options: ReadOptions, log: Loaded, pick: Callable[[Table], Table], text: tuple[str, ...] = ()
+    source: Source, options: ReadOptions, log: Loaded, pick: Callable[[Table, str], Table], text: tuple[str, ...] = ()
 ) -> Table:
-    """Every file's rows with dates, symbols and numbers parsed. `pick` gives a table its canonical names."""
+    """Every file's rows, parsed. `pick` gives a table, dated by a column, its canonical names."""
     tables = open_tables(source, options, log)
     # Files with one header are parsed together: it is quicker, and a short file learns its date order from the rest.
-    alike: dict[object, list[Table]] = {}
+    alike: dict[tuple[object, ...], list[Table]] = {}
     for table in tables:
-        picked = pick(table)
+        date = _date_column(table, options)
+        picked = pick(table, date)
         if len(tables) > 1:
             picked = picked.holding(picked.frame.with_columns(pl.lit(table.name, pl.Categorical).alias(FILE)))
-        alike.setdefault((table.separator, *table.names, *picked.frame.schema.items()), []).append(picked)
+        kind = (_marks_the_end(table.frame[date]), table.separator, *table.names, *picked.frame.schema.items())
+        alike.setdefault(kind, []).append(picked)
     frames = []
-    for group in alike.values():
+    for (closing, *_), group in alike.items():
         table = group[0].holding(pl.concat([member.frame for member in group]))
         if "symbol" in table.names:
             table = with_labels(table, "symbol")
-        table = with_dates(table, options, log)
+        table = with_dates(table, options, log, closing=bool(closing))
         values = value_columns(table)
         table = with_numbers(table, [column for column in values if column not in text], options)
         frames.append(table.frame.with_columns(as_text(table, column) for column in values if column in text))
@@ -46,7 +49,7 @@ def read_rows(
     return table
 
 
-def date_column(table: Table, options: ReadOptions) -> str:
+def _date_column(table: Table, options: ReadOptions) -> str:
     """The column named as a date that holds dates; else any that does; else the one so named, which may hold epochs."""
     named = candidates(table.names, "timestamp", options)
 
@@ -62,7 +65,22 @@ def date_column(table: Table, options: ReadOptions) -> str:
     found = next(filter(holds_dates, named if trusted else [*named, *table.names]), named[0] if named else None)
     if found is None:
         raise missing_column(table.name, "timestamp", table.names)
+    for name in table.names:
+        if spelling(name).rstrip("0123456789") == spelling(found):
+            refuse_other_dates(table, found, name)
     return found
+
+
+def refuse_other_dates(table: Table, date: str, other: str) -> None:
+    rule = f"tables stand side by side, each with its own dates: {other.strip()!r} differs from {date!r}"
+    differs = pl.col(other).cast(pl.String).ne_missing(pl.col(date).cast(pl.String)) & pl.col(other).is_not_null()
+    table.refuse(differs, other, rule, "Save each in a file of its own, or align them on one column of dates.")
+
+
+def _marks_the_end(stamps: pl.Series) -> bool:
+    """CoinGecko's `snapped_at` does, and so does a closing time that is more than a date."""
+    timed = len(str(stamps[0])) > len("2024-01-31") or str(stamps[0]).isdigit()
+    return spelling(stamps.name) == "snappedat" or (spelling(stamps.name) in ("closetime", "timeclose") and timed)
 
 
 def renamed(table: Table, date: str, columns: dict[str, str], options: ReadOptions) -> Table:
@@ -85,6 +103,8 @@ def with_symbol(table: Table, date: str, columns: dict[str, str], options: ReadO
         if not unnamed:
             raise missing_column(table.name, "symbol", table.names)
         symbol = {"symbol": unnamed[0]}
+    if not options.duplicates and not options.intraday:
+        _refuse_several_series(table, [date, *symbol.values()], list(columns.values()), options)
     picked = renamed(table, date, symbol | columns, options)
     if symbol or table.path is None:
         return picked
@@ -92,16 +112,32 @@ def with_symbol(table: Table, date: str, columns: dict[str, str], options: ReadO
     return picked.holding(picked.frame.with_columns(symbol=pl.lit(symbol_of(table.path))))
 
 
+def _refuse_several_series(table: Table, keys: list[str], values: list[str], options: ReadOptions) -> None:
+    """Rows that share their keys are not duplicates if a column that is not read tells them apart."""
+    read = [*keys, *values, *candidates(table.names, "time", options)]
+    unread = [name for name in table.names if name not in read and not is_index(name)]
+    rows = table.frame.head(_SAMPLE_ROWS if unread else 0).unique([*keys, *values], maintain_order=True)
+    rows = rows.filter(rows.select(keys).is_duplicated())
+    for name in unread if len(rows) else ():
+        labels = not holds_numbers(rows[name]) or 2 * rows[name].n_unique() <= len(rows)
+        if labels and not looks_like_date(rows[name][0]) and rows.select(*keys, name).is_unique().all():
+            raise InputError(
+                f"{table.name}: holds several series for one date, told apart by {name!r}: "
+                f"{', '.join(map(str, rows[name].unique(maintain_order=True).head(5)))}. Keep the rows of one, or, "
+                f"if these are symbols, pass --columns symbol={name}."
+            )
+
+
 def value_columns(table: Table) -> list[str]:
     return [name for name in table.frame.columns if name not in _NOT_VALUES]
 
 
 def without_missing(table: Table, column: str, log: Loaded) -> Table:
-    missing = table.frame[column].null_count()
-    if missing == len(table.frame):
+    missing = table.frame.filter(pl.col(column).is_null())
+    if len(missing) == len(table.frame):
         raise InputError(f"{log.name}: no row has a {column}")
-    log.count(f"rows_without_{column}_dropped", missing)
-    return table.holding(table.frame.drop_nulls(column)) if missing else table
+    log.record(f"rows_without_{column}_dropped", missing)
+    return table.holding(table.frame.drop_nulls(column)) if len(missing) else table
 
 
 def one_row_each(
@@ -129,11 +165,13 @@ def _without_repeats(
 ) -> Table:
     values = value_columns(table)
     moment = [*keys, CLOCK] if CLOCK in table.frame.columns else keys
-    frame = table.frame.unique([*moment, *values], keep=options.duplicates or "first", maintain_order=True)
-    log.count("repeated_rows_dropped", len(table.frame) - len(frame))
-    if options.duplicates:
-        rows, frame = len(frame), frame.unique(moment, keep=options.duplicates, maintain_order=True)
-        log.count("conflicting_rows_dropped", rows - len(frame))
+    frame = table.frame
+    repeats = {"repeated": [*moment, *values]} | ({"conflicting": moment} if options.duplicates else {})
+    for kind, alike in repeats.items():
+        row = pl.struct(alike)
+        kept = frame.select(row.is_last_distinct() if options.duplicates == "last" else row.is_first_distinct())
+        log.record(f"{kind}_rows_dropped", frame.filter(~kept.to_series()), "close" if "close" in values else None)
+        frame = frame.filter(kept.to_series())
     advice = "Keep one with --duplicates first or --duplicates last, or name a symbol column with --columns."
     _refuse_repeats(table.holding(frame), moment, "duplicate rows have different values", advice)
     if moment != keys:

@@ -6,23 +6,8 @@ from conformal_nt.data.parsing.table import Table
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import ReadOptions
 
-_MISSING = [
-    "",
-    ".",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "#n/a n/a",
-    "<na>",
-    "nan",
-    "null",
-    "none",
-]
+_DASHES = ["-", "--", "\u2013", "\u2014"]
+MISSING = ["", ".", *_DASHES, "na", "n/a", "n.a.", "#n/a", "#n/a n/a", "<na>", "nan", "null", "none"]
 _POWERS = {"%": "e-2", "k": "e3", "m": "e6", "b": "e9"}
 # 1,234 could be either. These spellings could not: a mark that is not before three digits, or the other mark twice.
 _PROOF = r"{0}(?:\d\d?|\d{{4,}})(?:e|$)|(?:^[-+]?0?|\d{{4}}){0}\d|[ '{1}]\d{{3}}{0}|{1}\d{{2,3}}{1}"
@@ -71,7 +56,7 @@ def _tidy(values: pl.Series) -> pl.Series:
     """Without currency signs; with a plain minus, and an exponent for 5% or 8.8M; null where nothing is given."""
     text = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"(?:us)?\p{Sc}", "")
     text = text.str.strip_chars(" \t\"'").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
-    text = text.replace(_MISSING, None)
+    text = text.replace(MISSING, None)
     text = text.str.replace(r"^\(\s*(.*?)\s*\)$", "-$1").str.replace(r"^(.*\d)-$", "-$1").str.replace("^- ", "-")
     for suffix, power in _POWERS.items():
         text = text.str.replace(f" ?{suffix}$", power)

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.data.parsing.catalog import is_catalog, read_catalog
+from conformal_nt.data.parsing.columns import candidates
 from conformal_nt.data.parsing.delimited import read_delimited
 from conformal_nt.data.parsing.limits import check_limit
 from conformal_nt.data.parsing.source import PARQUET, WORKBOOK, Loaded, Source, files_of, readable
@@ -20,13 +21,13 @@ _OTHER_FORMATS = (".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".arrow", ".zip
 
 
 def open_tables(source: Source, options: ReadOptions, log: Loaded) -> list[Table]:
-    """One table for each file that has rows, less its empty rows."""
+    """One table for each file that has rows, less its empty rows and the columns to ignore."""
     tables, rows = [], 0
     for table in _tables(source, options, log):
         rows += len(table.frame)
         check_limit(log.name, "rows", rows)
         if table.names and len(frame := _without_empty_rows(table)):
-            tables.append(table.holding(frame))
+            tables.append(table.holding(frame.drop(candidates(table.names, "ignore", options))))
         else:
             log.count("empty_files_skipped", 1)
     if not tables:

@@ -28,13 +28,16 @@ def registry_of(source: object) -> Path | None:
 
 
 def best_predictions(registry: Path, options: ReadOptions) -> tuple[Path, str]:
-    """The file of the validation set with the highest IC and no fold without one, and a sentence on that choice."""
+    """The file of the full-length validation set with the highest IC and one in every fold, and a sentence on it."""
+    # In WAL mode even a reader writes beside the file, unless it is immutable; but then a pending log goes unread.
+    pending = Path(f"{registry.resolve()}-wal")
+    mode = "mode=ro" if pending.exists() and pending.stat().st_size else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{registry.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        with closing(sqlite3.connect(f"{registry.resolve().as_uri()}?{mode}", uri=True)) as database:
             database.row_factory = sqlite3.Row
             sets = [dict(row) for row in database.execute(_VALIDATION_SETS)]
     except sqlite3.Error as error:
-        raise InputError(f"{registry}: not a run log's registry: {error}") from None
+        raise InputError(f"{registry}: cannot be read as a run log's registry: {error}") from None
 
     for column, wanted in (("label", options.label), ("family", options.family)):
         known = sorted({str(row[column]) for row in sets})
@@ -52,6 +55,8 @@ def best_predictions(registry: Path, options: ReadOptions) -> tuple[Path, str]:
     usable = [row for row in sets if isinstance(row["ic"], int | float) and not row["broken"]]
     if not usable:
         raise InputError(f"{registry}: none of the {len(sets)} validation sets has an IC in every fold")
+    most_days = max(row.get("ic_n_days") or 0 for row in usable)  # an IC over fewer days is not comparable
+    usable = [row for row in usable if (row.get("ic_n_days") or 0) == most_days]
     best = max(usable, key=lambda row: row["ic"])
     folder = str(best["prediction_hash"])
     file = registry.parent / "predictions" / folder / "predictions.parquet"

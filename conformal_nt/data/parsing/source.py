@@ -17,7 +17,8 @@ from conformal_nt.settings.reading import ReadOptions
 if TYPE_CHECKING:
     import pandas as pd
 
-type Source = str | Path | pl.DataFrame | pd.DataFrame
+type Source = str | Path | pl.DataFrame | pd.DataFrame | pd.Series
+type Value = pl.Expr | str | None
 
 PARQUET = (".parquet", ".pq")
 WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -26,16 +27,27 @@ TEXT = (".csv", ".tsv", ".txt", ".gz")
 
 @dataclass(frozen=True)
 class Loaded:
-    """A table in canonical form, with what messages call it, each repair's count, and sentences for the report."""
+    """A table in canonical form, with what messages call it, each repair's count, and sentences for the report.
+
+    `rows` lists the repaired rows, as `timestamp, symbol, repair, before, after`.
+    """
 
     frame: pl.DataFrame
     name: str
     repairs: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    rows: list[pl.DataFrame] = field(default_factory=list)
 
     def count(self, repair: str, times: SupportsInt) -> None:
         if times:
             self.repairs[repair] = self.repairs.get(repair, 0) + int(times)
+
+    def record(self, repair: str, rows: pl.DataFrame, before: Value = None, after: Value = None) -> None:
+        """Count and list the repair of `rows`, in which a value was `before` and is `after`."""
+        self.count(repair, len(rows))
+        if len(rows) and "symbol" in rows.columns:
+            listed = rows.select("timestamp", "symbol", repair=pl.lit(repair), before=before, after=after)
+            self.rows.append(listed.cast({"before": pl.Float64, "after": pl.Float64}))
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
@@ -102,7 +114,8 @@ def fingerprint(source: Source, options: ReadOptions | None = None) -> str:
             partition = file.parent.name if "=" in file.parent.name else ""
             digest.update(ascii((partition, file.name)).encode() + content.digest())
     else:
-        from pandas.util import hash_pandas_object
+        import pandas as pd
 
-        digest.update(str(list(source.columns)).encode() + hash_pandas_object(source).to_numpy().tobytes())
+        frame = pd.DataFrame(source)
+        digest.update(str(list(frame.columns)).encode() + pd.util.hash_pandas_object(frame).to_numpy().tobytes())
     return digest.hexdigest()

@@ -1,5 +1,9 @@
 """A spreadsheet's table, as columns of text."""
 
+import io
+import re
+import zipfile
+import zlib
 from pathlib import Path
 
 import polars as pl
@@ -16,16 +20,21 @@ from conformal_nt.settings.reading import ReadOptions
 def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
     import fastexcel
 
-    with readable(path, fastexcel.FastExcelError):
-        book = fastexcel.read_excel(path)
+    with readable(path, fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error):
+        book = fastexcel.read_excel(_with_plain_errors(path) if zipfile.is_zipfile(path) else path)
+        sheets = book.sheet_names
+        if options.sheet:
+            sheets = [sheet for sheet in sheets if sheet in (options.sheet, *options.sheet.split(","))]
+            if not sheets:
+                raise InputError(f"{path}: no sheet is named {options.sheet!r}; it has {', '.join(book.sheet_names)}")
         found = {}
-        for sheet in [options.sheet] if options.sheet in book.sheet_names else book.sheet_names:
+        for sheet in sheets:
             text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
             rows = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
             if (header := header_row(rows)) is not None:
                 names, start, units = names_and_start(rows, header)
                 dated = any(looks_like_date(cell) for row in rows[start : start + 1] for cell in row)
-                if dated or sum(map(is_known, names)) > 1 or len(book.sheet_names) == 1:
+                if dated or sum(map(is_known, names)) > 1 or len(sheets) == 1:
                     found[sheet] = text, names, start, units
         if not found:
             raise InputError(f"{path}: no sheet has a row of column names above its data")
@@ -41,3 +50,12 @@ def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
     )
     frame.columns = names
     return Table(frame.with_row_index(LINE, 1).slice(start), str(path), path)
+
+
+def _with_plain_errors(path: Path) -> bytes:
+    """The workbook with every error as #N/A: the library refuses a sheet with a newer one, such as #SPILL!."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(path) as given, zipfile.ZipFile(copy, "w") as plain:
+        for name in given.namelist():
+            plain.writestr(name, re.sub(rb"<v>#[A-Z_]+[!?]?</v>", b"<v>#N/A</v>", given.read(name)))
+    return copy.getvalue()

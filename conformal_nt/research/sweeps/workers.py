@@ -1,6 +1,7 @@
 """Tasks on local processes or on a Dask cluster. One that fails gives its message, and the others go on."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from conformal_nt.plugins import look_in
 
 type Task = tuple[Callable[..., Any], tuple[Any, ...]]
 type Runner = Callable[[dict[str, Task]], Iterator[tuple[str, Any]]]
+
+WORKER_WAIT_SECONDS, POLL_SECONDS = 30, 0.1
 
 
 class Failure(NamedTuple):
@@ -33,7 +36,12 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[Runner]:
 
     def remote(tasks: dict[str, Task]) -> Iterator[tuple[str, Any]]:
         futures = {client.submit(_Attempt(name, task), pure=False): name for name, task in tasks.items()}
-        for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
+        finished: Any = as_completed(futures, loop=client.loop)  # type: ignore[no-untyped-call]
+        for _ in futures:
+            while not finished.has_ready():
+                _require_worker(client, scheduler)
+                time.sleep(POLL_SECONDS)
+            future = next(finished)
             yield (
                 future.result()
                 if future.status == "finished"
@@ -42,6 +50,17 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[Runner]:
 
     with client:
         yield remote
+
+
+def _require_worker(client: Any, scheduler: str) -> None:
+    """Dask queues tasks for ever on a cluster that has no workers, or has lost them all."""
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
+    except TimeoutError:
+        raise InputError(
+            f"--scheduler: {scheduler} has had no workers for {WORKER_WAIT_SECONDS} seconds. Start one with "
+            f"`dask worker {scheduler}`, and run the sweep again."
+        ) from None
 
 
 class _Attempt:
