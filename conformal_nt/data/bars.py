@@ -65,8 +65,11 @@ def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures
 def _pick(table: Table, date: str, options: ReadOptions, log: Loaded) -> Table:
     names = {spelling(name): name for name in table.names if name != date}
     columns = match_columns(table.name, [name for name in table.names if name != date], _FIELDS, options)
+    crsp = spelling(columns.get("close", "")) in ("prc", "dlyprc")
     if "close" in columns or "adj_close" in columns:
-        if not columns.keys() & {"adj_close", "backadj_close", *RETURNS}:
+        # A plain `return` may be the price's change alone, so it does not excuse an adjustment that goes unread.
+        total_return = "return" in columns and (crsp or "totalreturn" in names)
+        if not total_return and not columns.keys() & {"adj_close", "backadj_close", "previous_close"}:
             if {"securitiescode", "adjustmentfactor"} <= names.keys() and "split" not in columns:
                 columns[_NEXT_FACTOR] = names["adjustmentfactor"]
             _refuse_adjustments(table, [name for name in names.values() if name not in columns.values()])
@@ -74,7 +77,7 @@ def _pick(table: Table, date: str, options: ReadOptions, log: Loaded) -> Table:
     else:
         table = stacked(table, date, _FIELDS, options, log)
     frame = table.frame
-    if spelling(columns.get("close", "")) in ("prc", "dlyprc"):
+    if crsp:
         frame = frame.with_columns(pl.lit(1.0).alias(_CRSP))
     if "close" not in table.names:
         log.note("The adjusted close is the only close, so it is used alone: other prices may not be on its scale.")
@@ -91,7 +94,7 @@ def _refuse_adjustments(table: Table, unread: list[str]) -> None:
                 f"{table.name}: {name!r} looks like an adjustment, and vendors differ in how and when theirs apply. "
                 f"Say what it is with --columns split={name} (new shares for each old one, on the ex-date), or as "
                 "dividend, return or adj_close. If it is a running factor, add an adj_close column made with it. If "
-                f"the close already allows for it, pass --columns ignore={name}."
+                f"the close or the return allows for it, pass --columns ignore={name}."
             )
 
 

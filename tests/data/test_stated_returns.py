@@ -122,6 +122,13 @@ def test_an_unread_column_that_looks_like_an_adjustment_stops_the_read(read, nam
     assert read(text.replace("1.25", "1")).frame["close"].to_list() == [100, 80]
 
 
+def test_only_a_return_known_to_be_total_excuses_an_unread_factor(read):
+    rows = "2024-01-08,100,,2\n2024-01-09,50,0,1\n"
+    assert read("date,PRC,RET,CFACPR\n" + rows).frame["adj_close"].to_list() == [100, 100]
+    with pytest.raises(InputError, match="looks like an adjustment"):
+        read("date,close,return,adj_factor\n" + rows)
+
+
 def test_a_bar_dropped_by_the_calendar_passes_its_return_on(read):
     text = "date,close,return\n2024-01-12,100,\n2024-01-15,110,0.1\n2024-01-16,121,0.1\n"
     assert np.isclose(read(text, calendar="XNYS").frame["return"][1], 0.21)

@@ -72,7 +72,7 @@ def _date_column(table: Table, options: ReadOptions) -> str:
 
 
 def refuse_other_dates(table: Table, date: str, other: str) -> None:
-    rule = f"tables stand side by side, each with its own dates: {other.strip()!r} differs from {date!r}"
+    rule = f"tables stand side by side, and a second column of dates, {other.strip()!r}, differs from the first"
     differs = pl.col(other).cast(pl.String).ne_missing(pl.col(date).cast(pl.String)) & pl.col(other).is_not_null()
     table.refuse(differs, other, rule, "Save each in a file of its own, or align them on one column of dates.")
 
@@ -121,9 +121,10 @@ def _refuse_several_series(table: Table, keys: list[str], values: list[str], opt
     for name in unread if len(rows) else ():
         labels = not holds_numbers(rows[name]) or 2 * rows[name].n_unique() <= len(rows)
         if labels and not looks_like_date(rows[name][0]) and rows.select(*keys, name).is_unique().all():
+            shown = (str(label).strip() for label in rows[name].unique(maintain_order=True).head(5))
             raise InputError(
                 f"{table.name}: holds several series for one date, told apart by {name!r}: "
-                f"{', '.join(map(str, rows[name].unique(maintain_order=True).head(5)))}. Keep the rows of one, or, "
+                f"{', '.join(shown)}. Keep the rows of one, or, "
                 f"if these are symbols, pass --columns symbol={name}."
             )
 

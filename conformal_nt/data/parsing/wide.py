@@ -79,9 +79,11 @@ def _plain(
     symbols = [name for name in names if holds_numbers(table.frame[name])]
     # LOW and OPEN are tickers among other tickers, but not among each other.
     usual = match_columns(table.name, names, ("symbol", *fields), options)
-    tickers = symbols == names and 2 * len(usual) <= len(names) and all(re.fullmatch(_TICKER, name) for name in names)
+    tickers = 2 * len(usual) <= len(names) and all(re.fullmatch(_TICKER, name) for name in symbols)
+    if symbols != names:  # the text may be the symbols of a long table
+        tickers = tickers and len(symbols) > 1 and "symbol" not in usual
     if not symbols or not (
-        options.wide or (tickers and not (field == "close" and _like_one_bar(table, names, options)))
+        options.wide or (tickers and not (field == "close" and _like_one_bar(table, symbols, options)))
     ):
         advice = f" If each column holds the {field}s of one symbol, pass --wide." if symbols else ""
         raise InputError(f"{missing_column(table.name, field, table.names)}{advice}")
