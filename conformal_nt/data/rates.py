@@ -15,7 +15,7 @@ from conformal_nt.settings.reading import ReadOptions
 
 UNITS = ("fraction", "percent", "daily-fraction", "daily-percent")
 SESSIONS_A_YEAR = 252
-_SURELY_PERCENT = (0.5, 30)  # below, any unit is plausible; above, so are basis points and prices
+_SURELY_PERCENT = (0.5, 50)  # below, any unit is plausible; above, so are basis points and prices
 _FRED = r"dtb\d+(wk|yr)?|d?gs\d+(mo?)?|tb\d+ms|dff|effr|fedfunds|sofr"
 
 
