@@ -1,8 +1,9 @@
-"""Writes that either finish or leave the old file as it was."""
+"""Writes that either finish or leave the old file as it was, and a lock for those who write."""
 
 import secrets
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 
@@ -16,3 +17,17 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, refusal: Exception, wait_seconds: float = 0) -> Iterator[None]:
+    """Hold SQLite's lock on an empty file, which the system drops when its process dies, on any file system."""
+    with closing(sqlite3.connect(path, timeout=wait_seconds)) as connection:
+        try:
+            connection.execute("PRAGMA journal_mode = OFF")
+            connection.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise refusal from None
+        yield

@@ -1,5 +1,6 @@
 """What a reader of a run's figures has to be told."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,23 +12,25 @@ from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
 from conformal_nt.trading.instruments import Instruments
 
-SUSPECT_FALL, SUSPECT_RISE = -0.45, 0.9
 MOST_ROUNDED_OFF = 0.02
 MOST_NAMED = 8
 
 
 def notes_on(matrix: SessionMatrix, settings: Settings) -> Iterator[str]:
-    rows, columns = ((matrix.returns < SUSPECT_FALL) | (matrix.returns > SUSPECT_RISE)).nonzero()
-    if len(rows) and not matrix.futures:
-        yield (
-            f"{len(rows)} daily move(s) about halve or double a price, the first of them "
-            f"{matrix.symbols[int(columns[0])]} on {date_of(matrix.days[rows[0]])}. They are taken as real; if they "
-            "are unadjusted splits, the results are wrong. See `data check`."
-        )
     if "inverse-width" in matrix.sizers and _widths_are_pooled(matrix):
         yield "This calibrator gives every symbol the same width, so inverse-width is equal weight."
     if settings.predictions is not None:
         yield "These are your own predictions. If their model was chosen on these dates, they are not out of sample."
+
+
+def jumps_note(journal: Journal) -> Iterator[str]:
+    if kept := [jump for jump in journal.jumps if jump.verdict == "unsettled"]:
+        largest = max(kept, key=lambda jump: abs(jump.move))
+        yield (
+            f"{len(kept)} large jump(s) were taken as real, although the bars have no evidence either way. The "
+            f"largest is {largest.symbol} on {date_of(largest.day)}, {math.expm1(largest.move):+.0%}. "
+            "`data check` lists them."
+        )
 
 
 def fractions_note(fills: pl.DataFrame, instruments: Instruments) -> Iterator[str]:
@@ -49,6 +52,11 @@ def rounding_warning(journal: Journal, matrix: SessionMatrix) -> Iterator[str]:
             f"The size steps are too coarse for this account: they miss the targets by {worst:.1%} of equity on "
             "average, so the results partly measure rounding."
         )
+
+
+def solver_warning(counts: dict[str, int]) -> Iterator[str]:
+    if failures := counts.get("solver_failures_weighted_equally"):
+        yield f"An optimiser found no solution at {failures} rebalance(s), and held equal weights there."
 
 
 def named(symbols: list[str]) -> str:

@@ -1,5 +1,6 @@
 """A run's tables and summary, put together from its journal."""
 
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,12 +12,13 @@ from conformal_nt.analysis.books import book_tables, daily_periods
 from conformal_nt.analysis.coverage import coverage_tables, coverage_verdict
 from conformal_nt.analysis.labelled import LabelledReturns
 from conformal_nt.analysis.matrix import SessionMatrix
-from conformal_nt.analysis.notes import fractions_note, notes_on, rounding_warning
+from conformal_nt.analysis.notes import fractions_note, jumps_note, notes_on, rounding_warning, solver_warning
 from conformal_nt.analysis.nothing_traded import require_fills, require_positions
 from conformal_nt.analysis.performance import per_year
 from conformal_nt.analysis.signal import describe_signal, rank_ic
 from conformal_nt.analysis.sizer_results import SizerResults
 from conformal_nt.data.inputs import Inputs
+from conformal_nt.data.survey import repairs_table
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.pipeline.journal import Journal
@@ -40,8 +42,9 @@ class Results:
         self.counts = dict(pipeline.counts)
         if inputs.panel and inputs.tables.predictions is not None and self.settings.prediction_kind == "return":
             self.counts["predictions_without_a_bar"] = inputs.tables.predictions.height - int(self.matrix.issued.sum())
-        self.notes = list(inputs.notes)
-        self.warnings: list[str] = []  # these lead the verdict
+        self.counts |= Counter(f"bars.{repair.repair}" for repair in journal.repairs)
+        self.notes = [*inputs.notes, *jumps_note(journal)]
+        self.warnings = [*solver_warning(self.counts)]  # these lead the verdict
         self.tables: dict[str, pl.DataFrame] = {}
         self.sizers: SizerResults | None = None
         self.rivals: dict[str, SessionMatrix] = {}
@@ -71,6 +74,7 @@ class Results:
         """The summary and the tables."""
         settings, matrix = self.settings, self.matrix
         tables = {"intervals": matrix.intervals()} | self.tables
+        tables["repairs"] = repairs_table(self.inputs.repaired_bars, self.journal.read_repairs + self.journal.repairs)
         with ThreadPoolExecutor(1) as beside:
             ranking = beside.submit(rank_ic, tables["intervals"], settings.horizon)
             tables |= coverage_tables({plugin_name(settings.calibrator): matrix} | self.rivals, settings.coverage)

@@ -22,7 +22,7 @@ app = typer.Typer(help="Check, convert and download bars.", no_args_is_help=True
 @app.command()
 @with_options(ReadOptions)
 def check(bars: Bars, *, options: dict[str, Any]) -> None:
-    """Show the symbols, span, gaps, suspected splits, frozen quotes and repairs."""
+    """Show the symbols, span, gaps, jumps, frozen quotes and repairs that a run would find."""
     from conformal_nt.cli.terminal import show_check
 
     show_check(conformal_nt.check_bars(bars, Settings.from_options(options)))

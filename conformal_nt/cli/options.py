@@ -43,7 +43,7 @@ def with_options(group: type[Options], *, without: Collection[str] = ()) -> Call
             _field(one, field)
             for one in groups
             for field in msgspec.structs.fields(one)
-            if field.name in inspect.get_annotations(one) and field.name not in without
+            if field.name in inspect.get_annotations(one) and field.name not in (*without, "given")
         ]
         with_merged_options.__signature__ = inspect.Signature([*own, config, *fields])  # type: ignore[attr-defined]
         with_merged_options.__name__, with_merged_options.__doc__ = command.__name__, command.__doc__

@@ -9,12 +9,14 @@ import typer
 import conformal_nt
 from conformal_nt.cli.options import Bars, with_options
 from conformal_nt.errors import InputError
-from conformal_nt.settings.paper import PaperSettings
+from conformal_nt.settings.paper import CHANGEABLE, PaperSettings
 
 if TYPE_CHECKING:
     from conformal_nt.paper.commands import Update
 
 Account = Annotated[Path, typer.Argument(help="The account's SQLite file.", show_default=False)]
+
+EXIT_STATUS = {"current": 0, "waiting": 3, "stale": 4}
 
 app = typer.Typer(help="Run one sizer forward on a simulated account.", no_args_is_help=True)
 
@@ -35,14 +37,20 @@ def init(
 
 
 @app.command()
+@with_options(PaperSettings, without=set(PaperSettings.option_names()) - set(CHANGEABLE))
 def run(
     account: Account,
     follow: Annotated[bool, typer.Option("--follow", help="Keep watching the files.")] = False,
     poll_seconds: Annotated[float, typer.Option(min=0.01, help="How often to look, with --follow.")] = 5.0,
     bars: Annotated[str | None, typer.Option(help="The bars' new place, if they have moved.")] = None,
+    *,
+    options: dict[str, Any],
 ) -> None:
-    """Take in every complete session that is new."""
-    conformal_nt.paper_run(account, bars=bars, follow=follow, poll_seconds=poll_seconds, on_update=_show)
+    """Take in the sessions that are new. Exits with 3 if one has to wait, and with 4 if the feed is stale."""
+    update = conformal_nt.paper_run(
+        account, bars=bars, follow=follow, poll_seconds=poll_seconds, on_update=_show, **options
+    )
+    raise typer.Exit(EXIT_STATUS[update.feed])
 
 
 @app.command()

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import polars as pl
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from conformal_nt.data.check import DataCheck
     from conformal_nt.paper.status import Status
 
-TOP_ROWS = 10
+TOP_ROWS, MOST_JUMPS = 10, 100
 console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -93,18 +94,22 @@ def show_check(check: "DataCheck") -> None:
         f"Missing bars: {check.gaps:,}. Delisted symbols: {check.delisted:,}. Closes of zero or less: "
         f"{check.non_positive_closes:,}. Stray dates: {', '.join(map(str, check.stray_dates[:TOP_ROWS])) or 'none'}."
     )
+    doubted = check.jumps.filter(~pl.col("verdict").is_in(["real", "taken as real"]))
+    unsettled = check.jumps.filter(verdict="taken as real")
     for title, frame, forms in (
         (
             "Symbols, most gaps first",
             check.per_symbol.sort("gaps", descending=True, maintain_order=True),
             {"bars": ",", "first": "", "last": "", "gaps": ",", "longest_gap": ","},
         ),
-        ("Suspected unadjusted splits", check.splits, {"timestamp": "", "change": "+.1%", "ratio": ".3g"}),
+        ("Jumps that a run does not take as real", doubted, {"timestamp": "", "change": "+,.1%", "verdict": ""}),
+        ("Jumps taken as real without evidence", unsettled, {"timestamp": "", "change": "+,.1%"}),
         ("Frozen quotes", check.frozen, {"first": "", "last": "", "bars": ",", "close": ".6g"}),
     ):
         columns = {name: (name.replace("_", " ").capitalize(), form) for name, form in ({"symbol": ""} | forms).items()}
-        shown = f" ({TOP_ROWS} of {frame.height:,})" if frame.height > TOP_ROWS else ""
-        show_table(formatted(title + shown, frame.head(TOP_ROWS), columns))
+        most = MOST_JUMPS if title.startswith("Jumps") else TOP_ROWS
+        shown = f" ({most} of {frame.height:,})" if frame.height > most else ""
+        show_table(formatted(title + shown, frame.head(most), columns))
     show_repairs(check.repairs, check.notes)
 
 

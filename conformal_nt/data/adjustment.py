@@ -67,7 +67,9 @@ def _filled(table: Table, name: str, carried: pl.Expr, log: Loaded) -> Table:
         f"a symbol that has a {name} needs one on its first bar, or its return would jump where the column starts",
         "Fill in those rows or remove them.",
     )
-    log.count(f"missing_{name}_filled", missing)
+    log.record(
+        f"missing_{name}_filled", table.frame.with_columns(filled=carried).filter(column.is_null()), None, "filled"
+    )
     return table.holding(table.frame.with_columns(column.fill_null(carried)))
 
 

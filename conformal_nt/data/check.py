@@ -1,25 +1,36 @@
 """What is in a set of bars, and what looks wrong with it."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
-from conformal_nt.data.panel import Rows
+from conformal_nt.data.inputs import panel_of
 from conformal_nt.data.parsing.source import Source
+from conformal_nt.data.survey import Survey, declared_jumps, repairs_table, survey
 from conformal_nt.days import date_of
-from conformal_nt.pipeline.listings import DELISTED_AFTER, Listings
+from conformal_nt.pipeline.jumps import JumpJudge, suspects
+from conformal_nt.pipeline.listings import DELISTED_AFTER
+from conformal_nt.pipeline.market import Market
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 _FROZEN_BARS = 5
-_SPLITS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100)
-_SPLIT_TOLERANCE = 0.04
+VERDICTS = {"real": "real", "unsettled": "taken as real", "scale": "change of scale", "bad close": "bad close"}
+JUMPS = pl.Schema(
+    {"timestamp": pl.Date, "symbol": pl.String, "change": pl.Float64, "ratio": pl.Float64, "verdict": pl.String}
+)
 
 
 @dataclass(frozen=True)
 class DataCheck:
-    """`per_symbol` has `symbol, bars, first, last, gaps, longest_gap, delisted, suspected_splits, frozen_bars`."""
+    """`per_symbol` has `symbol, bars, first, last, gaps, longest_gap, delisted, suspected_splits, frozen_bars`.
+
+    `jumps` has every large move with a run's verdict on it, and `splits` those that it rescales or stops at.
+    `repaired` is what a run writes to `repairs.parquet`, and `repairs` counts it.
+    """
 
     name: str
     per_symbol: pl.DataFrame
@@ -32,7 +43,9 @@ class DataCheck:
     gaps: int
     delisted: int
     stray_dates: list[date]
+    jumps: pl.DataFrame
     splits: pl.DataFrame
+    repaired: pl.DataFrame
     frozen: pl.DataFrame
     non_positive_closes: int
     repairs: dict[str, int]
@@ -43,12 +56,14 @@ def check_bars(source: Source, options: ReadOptions = DEFAULT_READING) -> DataCh
     """Read the bars and describe them. A gap is a session with no bar between a symbol's first and last."""
     bars = read_bars(source, options, futures=None)
     frame = bars.frame
-    stray = _stray_dates(frame)
+    panel = panel_of(frame, bars.name, has_contracts=bool((frame["close"] <= 0).any()))
+    found = survey(Market(JumpJudge(options.jumps, declared_jumps(options.jumps, panel))), panel)
+    stray, jumps = [date_of(day) for day in found.stray_days], _jumps(found)
     session = (pl.col("timestamp").is_first_distinct() & ~pl.col("timestamp").is_in(stray)).cum_sum()
     numbered = frame.select("timestamp", "symbol", session=session.cast(pl.Int64))
     sessions = numbered["session"][-1]
     missed = (pl.col("session").filter(~pl.col("timestamp").is_in(stray)).diff() - 1).fill_null(0)
-    splits, frozen = suspected_splits(frame), frozen_quotes(frame)
+    splits, frozen = jumps.filter(pl.col("verdict").is_in(["change of scale", "stops a run"])), frozen_quotes(frame)
     per_symbol = (
         numbered.group_by("symbol")
         .agg(
@@ -76,30 +91,26 @@ def check_bars(source: Source, options: ReadOptions = DEFAULT_READING) -> DataCh
         gaps=int(per_symbol["gaps"].sum()),
         delisted=int(per_symbol["delisted"].sum()),
         stray_dates=stray,
+        jumps=jumps,
         splits=splits,
+        repaired=repairs_table(bars.rows, found.repairs),
         frozen=frozen,
         non_positive_closes=int((frame["close"] <= 0).sum()),
-        repairs=bars.repairs,
+        repairs=bars.repairs | Counter(repair.repair for repair in found.repairs),
         notes=bars.notes,
     )
 
 
-def suspected_splits(frame: pl.DataFrame) -> pl.DataFrame:
-    """Canonical bars whose adjusted price jumps by a usual split's ratio: `timestamp, symbol, change, ratio`.
-
-    `ratio` is new shares for each old one. A split happens overnight, so the open is compared where there is one.
-    A real crash of the same size looks the same.
-    """
-    close = pl.col("adj_close" if "adj_close" in frame.columns else "close")
-    opening = (pl.col("open") * close / pl.col("close")).fill_null(close) if "open" in frame.columns else close
-    before = close.shift().over("symbol")
-    bars = frame.clear() if "backadj_close" in frame.columns else frame
-    jumps = bars.select("timestamp", "symbol", change=close / before - 1, fall=before / opening).filter(
-        pl.col("fall").log().abs().fill_nan(0) > 0.3, (pl.col("change") + 1).log().abs().fill_nan(0) > 0.3
-    )
-    ratios = [1.5, *_SPLITS, *(1 / ratio for ratio in _SPLITS)]
-    near = (pl.when((pl.col("fall") / ratio - 1).abs() < _SPLIT_TOLERANCE).then(float(ratio)) for ratio in ratios)
-    return jumps.select("timestamp", "symbol", "change", ratio=pl.coalesce(near)).drop_nulls("ratio")
+def _jumps(found: Survey) -> pl.DataFrame:
+    suspect = set(suspects(found.jumps))
+    rows = [
+        (
+            *(date_of(jump.day), jump.symbol, math.expm1(jump.move), jump.ratio if jump.verdict == "scale" else None),
+            "stops a run" if jump in suspect else VERDICTS[jump.verdict],
+        )
+        for jump in found.jumps
+    ]
+    return pl.DataFrame(rows, JUMPS, orient="row")
 
 
 def frozen_quotes(frame: pl.DataFrame) -> pl.DataFrame:
@@ -112,17 +123,3 @@ def frozen_quotes(frame: pl.DataFrame) -> pl.DataFrame:
         .drop("run")
         .sort("symbol", "first")
     )
-
-
-def _stray_dates(frame: pl.DataFrame) -> list[date]:
-    """The dates that a run would not count as sessions."""
-    rows, listings, stray = Rows(frame), Listings(), []
-    for day in rows.days:
-        symbols = rows.symbols_on(day)
-        is_session = listings.is_session(day, len(symbols))
-        listings.count_date(day, len(symbols))
-        if is_session:
-            listings.advance(listings.slots_of(symbols))
-        else:
-            stray.append(date_of(day))
-    return stray

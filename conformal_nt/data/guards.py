@@ -1,5 +1,6 @@
 """Checks that predictions, labels and features belong to the bars and the horizon."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ SCALE_LIMIT, LIKE_A_RETURN = 2.5, 0.1
 LONGEST_HORIZON = 260
 OVERLAP_SYMBOLS, FEWEST_LABELS = 20, 500
 UNFIT_TO_BOOK, LIKE_THE_FUTURE = 0.1, 0.7
+STALE_SERIES_DAYS = 45
 USUAL_HORIZONS = (1, 2, 3, 5, 10, 21, 42, 63, 126)
 
 
@@ -50,15 +52,20 @@ def check_predictions(predictions: Loaded, panel: Panel | None, settings: Settin
         labels = ahead(settings.horizon)
         if actual is not None:
             _check_actual(predictions.name, sample, actual, ahead, settings.horizon, PLAINLY_OFF)
-    if settings.prediction_kind == "return" and labels is not None:
-        forecast, outcome = _size(sample["prediction"].to_numpy()), _size(labels)
-        # Small values are more likely a bold forecast than a score, so they get twice the room.
-        if outcome and forecast > SCALE_LIMIT * outcome * (2 if forecast < LIKE_A_RETURN else 1):
-            raise InputError(
-                f"{predictions.name}: predictions are typically {forecast:.3g} in size and returns over "
-                f"{settings.horizon} sessions {outcome:.3g}, so intervals would only measure the predictions. "
-                "Give returns as fractions, or pass --prediction-kind score for ranks, z-scores or per cents"
-            )
+    if labels is not None:
+        check_scale(predictions.name, _size(sample["prediction"].to_numpy()), _size(labels), settings)
+
+
+def check_scale(name: str, forecast: float, outcome: float, settings: Settings) -> None:
+    """`forecast` and `outcome` are the typical sizes of the predictions and of their labels."""
+    # Small values are more likely a bold forecast than a score, so they get twice the room.
+    limit = SCALE_LIMIT * outcome * (2 if forecast < LIKE_A_RETURN else 1)
+    if settings.prediction_kind == "return" and outcome and forecast > limit:
+        raise InputError(
+            f"{name}: predictions are typically {forecast:.3g} in size and returns over "
+            f"{settings.horizon} sessions {outcome:.3g}, so intervals would only measure the predictions. "
+            "Give returns as fractions, or pass --prediction-kind score for ranks, z-scores or per cents"
+        )
 
 
 def check_overlap(predictions: Loaded, horizon: int) -> None:
@@ -96,6 +103,8 @@ def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) 
 
 def check_features(features: Loaded, panel: Panel, horizon: int) -> None:
     """A feature that ranks later returns almost perfectly is a label, whatever its name."""
+    if not features.frame["symbol"].is_in(panel.symbols).any():
+        raise InputError(f"{features.name}: none of its symbols, such as {features.frame['symbol'][0]}, has bars")
     known = pl.col("symbol").is_in(panel.symbols) & pl.col("timestamp").to_physical().is_in(panel.days)
     sample = _sample(features.frame.filter(known))
     ahead = _ReturnsAhead(panel, sample)
@@ -120,6 +129,20 @@ def check_bar_spacing(panel: Panel, horizon: int, horizon_given: bool) -> None:
             f"{panel.name}: bars are {gap:.0f} days apart and each is a session, so the default horizon of {horizon} "
             f"would span {gap * horizon / 30.4:.0f} months: pass --horizon, such as --horizon {max(round(30 / gap), 1)}"
         )
+
+
+def check_span(series: Loaded, panel: Panel) -> None:
+    first, last = series.frame["timestamp"][0], series.frame["timestamp"][-1]
+    start, end = date_of(panel.days[0]), date_of(panel.days[-1])
+    if first > end or (start - last).days > STALE_SERIES_DAYS:
+        raise InputError(f"{series.name} runs from {first} to {last}, and the bars from {start} to {end}")
+    if (end - last).days > STALE_SERIES_DAYS:
+        series.note(f"{series.name} ends on {last}; its last value stands from then on.")
+
+
+def require_all(panel: Panel, listed: Container[str], option: str, what: str) -> None:
+    if missing := [symbol for symbol in panel.symbols if symbol not in listed]:
+        raise InputError(f"{option}: {len(missing)} symbol(s) of {panel.name} have no {what}: {', '.join(missing[:5])}")
 
 
 def _sample(frame: pl.DataFrame) -> pl.DataFrame:

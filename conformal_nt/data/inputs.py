@@ -1,6 +1,6 @@
 """Everything that a run reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +8,27 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
-from conformal_nt.data.guards import check_overlap, check_predictions, matched
+from conformal_nt.data.guards import (
+    check_bar_spacing,
+    check_booked_labels,
+    check_features,
+    check_overlap,
+    check_predictions,
+    check_span,
+    matched,
+    require_all,
+)
 from conformal_nt.data.panel import Panel, as_futures
 from conformal_nt.data.parsing.source import Loaded, Source, fingerprint
 from conformal_nt.data.predictions import read_predictions
+from conformal_nt.data.rates import read_rates
 from conformal_nt.data.survey import declared_jumps
 from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.user_tables import Series, UserTables
-from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.settings.paper import PaperSettings
 from conformal_nt.settings.run import Settings, as_rate
 
-SURELY_A_FRACTION, HIGHEST_RATE = 0.1, 0.5
-STALE_SERIES_DAYS = 45
+HIGHEST_RATE = 0.5
 
 
 @dataclass
@@ -29,65 +36,113 @@ class Inputs:
     settings: Settings
     panel: Panel | None = None
     tables: UserTables = field(default_factory=UserTables)
+    groups: dict[str, str] | None = None
     multipliers: dict[str, float] | None = None
     terms: dict[str, dict[str, Any]] = field(default_factory=dict)
     rate: Callable[[int], float] = lambda day: 0.0
     repairs: dict[str, int] = field(default_factory=dict)
+    repaired_bars: list[pl.DataFrame] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def take(self, role: str, loaded: Loaded) -> pl.DataFrame:
         """Keep what a reader had to say."""
         self.repairs |= {f"{role}.{repair}": count for repair, count in loaded.repairs.items()}
         self.notes += loaded.notes
+        if role == "bars":
+            self.repaired_bars += loaded.rows
         return loaded.frame
 
 
-def load_inputs(bars: Source | None, settings: Settings, *, outcomes_from_predictions: bool = False) -> Inputs:
-    """Read the bars and each table that `settings` names, and check them against each other."""
+def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -> Inputs:
+    """Read the bars and each table that `settings` names, and check them against each other.
+
+    `calibrate` and `study` take outcomes from the predictions, and a study books them as returns.
+    """
     inputs = Inputs(settings)
     if bars is not None:
         loaded = read_bars(bars, settings, futures=settings.contracts is not None)
-        frame = inputs.take("bars", loaded)
-        futures = settings.contracts is not None or "backadj_close" in frame.columns
-        inputs.panel = Panel(as_futures(frame) if futures else frame, loaded.name)
-    load_tables(inputs, outcomes_from_predictions=outcomes_from_predictions)
+        inputs.panel = panel_of(inputs.take("bars", loaded), loaded.name, settings.contracts is not None)
+        check_bar_spacing(inputs.panel, settings.horizon, settings.is_given("horizon"))
+    dated = read_tables(inputs)
+    if inputs.panel and job == "paper" and "predictions" in dated:  # a live account's may run ahead of its bars
+        due = dated["predictions"].frame.filter(pl.col("timestamp").to_physical() <= inputs.panel.days[-1])
+        dated["predictions"] = replace(dated["predictions"], frame=due)
+    if inputs.panel:
+        dated = checked_against(inputs.panel, dated, inputs)
+    if predictions := dated.get("predictions"):
+        if not inputs.panel:
+            if "actual" in predictions.frame.columns:
+                check_overlap(predictions, settings.horizon)
+            check_predictions(predictions, None, settings)
+        if job == "study":
+            check_booked_labels(predictions, inputs.panel, settings.horizon)
+    use_tables(inputs, dated, outcomes_from_predictions=job in ("calibrate", "study"))
     inputs.tables.declared_jumps = declared_jumps(settings.jumps, inputs.panel or ())
     return inputs
 
 
-def load_tables(inputs: Inputs, *, outcomes_from_predictions: bool = False) -> None:
-    """Add all but the bars."""
-    settings, panel = inputs.settings, inputs.panel
-    predictions = features = regime = groups = None
-    if settings.predictions is not None:
-        loaded = read_predictions(settings.predictions, settings)
-        if panel:
-            if isinstance(settings, PaperSettings):  # a live account's predictions may run ahead of its bars
-                loaded = replace(loaded, frame=loaded.frame.filter(pl.col("timestamp") <= date_of(panel.days[-1])))
-            loaded = matched(loaded, panel, settings.drop_unmatched)
-        elif outcomes_from_predictions and "actual" in loaded.frame.columns:
-            check_overlap(loaded, settings.horizon)
-        check_predictions(loaded, panel, settings)
-        predictions = inputs.take("predictions", loaded)
-    if settings.features is not None:
-        loaded = read_features(settings.features, settings)
-        if panel and not set(panel.symbols) & set(loaded.frame["symbol"].unique()):
-            raise InputError(f"{loaded.name}: none of its symbols, such as {loaded.frame['symbol'][0]}, has bars")
-        features = inputs.take("features", loaded)
-    if settings.regime is not None:
-        regime = _series(inputs, "regime")
+def panel_of(bars: pl.DataFrame, name: str, has_contracts: bool) -> Panel:
+    return Panel(as_futures(bars) if has_contracts or "backadj_close" in bars.columns else bars, name)
+
+
+def read_tables(inputs: Inputs) -> dict[str, Loaded]:
+    """Read the tables by symbol into `inputs`, and give the dated ones by option."""
+    settings = inputs.settings
     if settings.groups is not None:
-        groups = read_groups(settings.groups, settings)
-        require_all(panel, groups, "--groups", "group")
+        inputs.groups = read_groups(settings.groups, settings)
     if settings.contracts is not None:
         inputs.multipliers = read_contracts(settings.contracts, settings)
-        require_all(panel, inputs.multipliers, "--contracts", "multiplier")
     if settings.instruments is not None:
         inputs.terms = read_instruments(settings.instruments, settings)
-        if panel and inputs.terms.keys().isdisjoint(panel.symbols):
-            raise InputError(f"--instruments: it gives terms for no symbol of {panel.name}")
-    load_rate(inputs)
-    inputs.tables = UserTables(predictions, features, regime, groups, outcomes_from_predictions)
+    readers = {"predictions": read_predictions, "features": read_features, "regime": read_series}
+    dated = {role: read(settings.tables[role], settings) for role, read in readers.items() if role in settings.tables}
+    return dated | read_risk_free(inputs)
+
+
+def read_risk_free(inputs: Inputs) -> dict[str, Loaded]:
+    """Set `inputs.rate`. A series is also given back, and the settings then hold the unit that it was read in."""
+    settings = inputs.settings
+    if "risk_free" in settings.tables:
+        loaded, unit = read_rates(settings.risk_free, settings, settings.risk_free_unit)
+        inputs.rate, inputs.settings = Series(loaded.frame, 0.0), settings.replace(risk_free_unit=unit)
+        return {"risk_free": loaded}
+    rate = as_rate(settings.risk_free) or 0.0
+    if not abs(rate) <= HIGHEST_RATE:
+        raise InputError(
+            f"--risk-free: a yearly rate is a fraction such as 0.04, or 4%; the value is {settings.risk_free}"
+        )
+    inputs.rate = lambda day: rate
+    return {}
+
+
+def checked_against(panel: Panel, dated: Mapping[str, Loaded], inputs: Inputs) -> dict[str, Loaded]:
+    """`dated`, without any predictions that are to be dropped, once every table has been found to fit the bars."""
+    settings, checked = inputs.settings, dict(dated)
+    if "predictions" in dated:
+        checked["predictions"] = matched(dated["predictions"], panel, settings.drop_unmatched)
+        check_predictions(checked["predictions"], panel, settings)
+    if "features" in dated:
+        check_features(dated["features"], panel, settings.horizon)
+    for role in dated.keys() & {"regime", "risk_free"}:
+        check_span(dated[role], panel)
+    if inputs.groups is not None:
+        require_all(panel, inputs.groups, "--groups", "group")
+    if inputs.multipliers is not None:
+        require_all(panel, inputs.multipliers, "--contracts", "multiplier")
+    if settings.instruments is not None and inputs.terms.keys().isdisjoint(panel.symbols):
+        raise InputError(f"--instruments: it gives terms for no symbol of {panel.name}")
+    return checked
+
+
+def use_tables(inputs: Inputs, dated: Mapping[str, Loaded], *, outcomes_from_predictions: bool = False) -> None:
+    frames = {role: inputs.take(role, loaded) for role, loaded in dated.items()}
+    inputs.tables = UserTables(
+        frames.get("predictions"),
+        frames.get("features"),
+        frames.get("regime"),
+        inputs.groups,
+        outcomes_from_predictions,
+    )
 
 
 def describe_sources(bars: Source | None, settings: Settings) -> dict[str, dict[str, str]]:
@@ -106,39 +161,3 @@ def describe_sources(bars: Source | None, settings: Settings) -> dict[str, dict[
 def require_contracts(inputs: Inputs) -> None:
     if inputs.panel and inputs.panel.futures and inputs.multipliers is None:
         raise InputError(f"{inputs.panel.name} has a backadj_close column, so it holds futures: pass --contracts FILE")
-
-
-def require_all(panel: Panel | None, known: dict[str, Any], option: str, what: str) -> None:
-    if panel and (missing := [symbol for symbol in panel.symbols if symbol not in known]):
-        raise InputError(f"{option}: {len(missing)} symbol(s) of {panel.name} have no {what}: {', '.join(missing[:5])}")
-
-
-def _series(inputs: Inputs, role: str) -> pl.DataFrame:
-    loaded = read_series(getattr(inputs.settings, role), inputs.settings)
-    frame = inputs.take(role, loaded).drop_nulls("value")
-    if inputs.panel:
-        first, last = frame["timestamp"][0], frame["timestamp"][-1]
-        start, end = date_of(inputs.panel.days[0]), date_of(inputs.panel.days[-1])
-        if first > end or (start - last).days > STALE_SERIES_DAYS:
-            raise InputError(f"{loaded.name} runs from {first} to {last}, and the bars from {start} to {end}")
-        if (end - last).days > STALE_SERIES_DAYS:
-            inputs.notes.append(f"{loaded.name} ends on {last}; its last value stands from then on.")
-    return frame
-
-
-def load_rate(inputs: Inputs) -> None:
-    given, unit = inputs.settings.risk_free, inputs.settings.risk_free_unit
-    if given is None:
-        return
-    if (constant := as_rate(given)) is not None:
-        if not abs(constant) <= HIGHEST_RATE:
-            raise InputError(f"--risk-free: a yearly rate is a fraction such as 0.04, or 4%; the value is {given}")
-        inputs.rate = lambda day: constant
-        return
-    frame = _series(inputs, "risk_free")
-    highest = float(frame.select(pl.col("value").abs().max()).item())
-    if unit is None and SURELY_A_FRACTION < highest <= HIGHEST_RATE:
-        raise InputError(f"--risk-free: the highest rate is {highest}; pass --risk-free-unit fraction or percent")
-    divisor = 100 if unit == "percent" or (unit is None and highest > HIGHEST_RATE) else 1
-    inputs.notes.append(f"The highest risk-free rate was read as {highest / divisor:.2%} a year.")
-    inputs.rate = Series(frame.with_columns(pl.col("value") / divisor), 0.0)

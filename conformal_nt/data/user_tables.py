@@ -1,7 +1,10 @@
 """The user's predictions, features, series and groups, handed out a day at a time."""
 
+import datetime
 from bisect import bisect
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -55,7 +58,6 @@ class UserTables:
     declared_jumps: set[tuple[int, str]] = field(default_factory=set)
     group_names: list[str | None] = field(default_factory=list)
     """A group's number is its place here. They are added as they first appear, so a later listing renumbers none."""
-    _group_numbers: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __post_init__(self) -> None:
         predictions, features = self.predictions, self.features
@@ -71,6 +73,7 @@ class UserTables:
             self._folds = Series(_folds(predictions), 0)
         if features is not None:
             self._features = BySlot(features, features.drop("timestamp", "symbol").columns)
+        self._group_numbers: Ints = np.zeros(0, np.int64)
         self.has_outcomes = self._outcomes is not None
         self._regime = None if self.regime is None else Series(self.regime, np.nan)
 
@@ -84,12 +87,33 @@ class UserTables:
         regime = self._regime(day) if self._regime else None
         return UserRows(prediction, quantiles, fold, features, regime, self._groups(symbols))
 
+    def rows_on(self, date: datetime.date) -> dict[str, pl.DataFrame]:
+        """What each dated table says of `date`, apart from outcomes."""
+        return {
+            role: table.filter(timestamp=date).drop("actual", strict=False) for role, table in self._dated().items()
+        }
+
+    def with_rows(self, date: datetime.date, rows: Mapping[str, list[dict[str, Any]]]) -> "UserTables":
+        """These tables, with `rows` on `date` in place of any that they have for the same symbols."""
+        changed: dict[str, Any] = {}
+        for role, table in self._dated().items():
+            if rows.get(role):
+                keys = [key for key in ("timestamp", "symbol") if key in table.columns]
+                kept = pl.DataFrame(rows[role], infer_schema_length=None).with_columns(timestamp=date)
+                later = table.filter(pl.col("timestamp") >= date).join(kept, on=keys, how="anti")
+                changed[role] = pl.concat([later, kept], how="diagonal_relaxed").sort(keys)
+        return replace(self, **changed)
+
     def outcomes(self, day: int, symbols: list[str], from_bars: Floats | None) -> Floats:
         if self._outcomes is None:
             assert from_bars is not None
             return from_bars
         actual: Floats = self._outcomes.on(day, symbols)[0]
         return actual
+
+    def _dated(self) -> dict[str, pl.DataFrame]:
+        named = {"predictions": self.predictions, "features": self.features, "regime": self.regime}
+        return {role: table for role, table in named.items() if table is not None}
 
     def _groups(self, symbols: list[str]) -> Ints | None:
         if self.groups is None:

@@ -18,10 +18,11 @@ class Cap(Stateful):
     array([ 0.01, -0.01,  0.1 ])
     """
 
-    saved = ("usual",)
+    saved = ("usual", "sessions")
 
     def __init__(self) -> None:
         self.usual = 0.0
+        self.sessions = 0
 
     def applied(self, values: Floats, own_sizes: Callable[[], Floats] | None = None) -> Floats:
         """`values` are all known. `own_sizes` gives what is usual for each, where that may be more."""
@@ -35,5 +36,6 @@ class Cap(Stateful):
             usual = max(self.usual, middle if len(values) > 2 else 0.0)
             limit = USUAL_SIZES * np.fmax(usual, own_sizes() if own_sizes else 0.0)
             values, sizes = np.clip(values, -limit, limit), np.minimum(sizes, limit)
-        self.usual += (float(sizes.sum()) / len(sizes) - self.usual) / SPAN
+        self.sessions = min(self.sessions + 1, SPAN)
+        self.usual += (float(sizes.sum()) / len(sizes) - self.usual) / self.sessions
         return values

@@ -1,28 +1,32 @@
 """`paper init`, `paper run` and `paper report`."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import polars as pl
-from filelock import FileLock, Timeout
 
+from conformal_nt.atomic import locked
 from conformal_nt.data.inputs import describe_sources, load_inputs, require_contracts
+from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
+from conformal_nt.paper.feed import Arrivals, Feed
 from conformal_nt.paper.readiness import closing_time
-from conformal_nt.paper.store import created, opened, require_account
+from conformal_nt.paper.store import Store, created, opened, require_account
 from conformal_nt.pipeline.bars import Bars
-from conformal_nt.settings.paper import PaperSettings
+from conformal_nt.pipeline.jumps import JumpJudge, Policy, suspects
+from conformal_nt.pipeline.market import Market
+from conformal_nt.settings.base import flag
+from conformal_nt.settings.paper import CHANGEABLE, PaperSettings
 
 if TYPE_CHECKING:
     from conformal_nt.report.run import Run
 
-STALE_DAYS = 5
 RECHECK_SECONDS = 60
 
 
@@ -30,42 +34,27 @@ class Update(NamedTuple):
     """What one look at the files did."""
 
     sessions: int
+    """How many new ones were taken in."""
     fills: int
     last_session: str | None
     messages: list[str]
+    feed: Literal["current", "waiting", "stale"] = "current"
+    """Waiting if a session is held back, and stale if nothing is new and the last session is over five days old."""
 
 
 def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: Any) -> Update:
     """Create an account, warm it up on the bars before `start`, and take in those from `start` on."""
-    from conformal_nt.simulator.backtest import run_backtest
-
     path, settings = Path(account), PaperSettings.from_options(options | {"sizers": (sizer,), "all_starts": False})
     settings = settings.replace(**_stored_paths(settings))
     with created(path) as store:
-        source = _absolute("BARS", bars)
-        inputs = load_inputs(source, settings)
-        assert inputs.panel
-        require_contracts(inputs)
-        days = inputs.panel.days
-        weekends = sum(date_of(day).weekday() > 4 for day in days) > len(days) / 5
-        closing_time(settings, weekends)
-        settings = settings.replace(start=settings.start or date_of(days[-1]))
-        assert settings.start
-        store.note(
-            settings=settings.to_json(), bars=source, folder=str(Path.cwd()), trades_weekends=weekends,
-            has_quantiles=inputs.tables.has_quantiles, inputs=describe_sources(source, settings),
-        )  # fmt: skip
-        new, start = Account(store), day_of(settings.start)
-        new.load_trader()  # a bad sizer or model must fail now
-        arrivals = new.read_arrivals(warming_up=True)
-        if arrivals and (history := list(takewhile(lambda session: session.day < start, arrivals.panel))):
-            run_backtest(new.trader, arrivals.panel, history)
-            new.commit(history[-1].day, arrivals.bars.filter(pl.col("timestamp") < settings.start))
-        is_warm = new.trader.pipeline.schedule.calibrated
+        _note_the_terms(store, _absolute("BARS", bars), settings)
+        new = Account(store)
+        _warm_up(new)
+        is_warm = new.trader().pipeline.schedule.calibrated
     update = paper_run(path)
     if not is_warm:
         update.messages.append(
-            f"The history before {settings.start} is too short: nothing trades until an interval is bounded."
+            f"The history before {new.settings.start} is too short: nothing trades until an interval is bounded."
         )
     return update
 
@@ -74,33 +63,36 @@ def paper_run(
     account: str | Path,
     *,
     bars: str | Path | None = None,
+    jumps: Policy = None,
     follow: bool = False,
     poll_seconds: float = 5.0,
     on_update: Callable[[Update], None] = lambda update: None,
+    **reading: Any,
 ) -> Update:
-    """Take in every complete session that is new. With `follow`, keep watching and never return.
+    """Correct the newest session if need be, and take in those that are new. With `follow`, keep watching for ever.
 
-    `bars` tells the account that its file has moved.
+    `bars` tells the account that its file has moved, and `reading` how its files are to be read from now on, as in
+    `date_order="dmy"`. `jumps` answers for the jumps that are in doubt now, and not for later ones.
     """
-    require_account(Path(account))
-    with _exclusive(Path(account)), opened(Path(account)) as store:
-        if bars is not None:
-            store.note(bars=_absolute("--bars", bars))
+    path, jumps = Path(account), PaperSettings.from_options({"jumps": jumps}).jumps
+    require_account(path)
+    with _exclusive(path), opened(path) as store:
+        _change(store, bars, reading)
         last = None
         while True:
             current = Account(store)
             files, looked = current.files(), time.monotonic()
             try:
-                update = _take_in(current)
+                update = _take_in(current, jumps)
             except InputError as error:
                 if not follow:
                     raise
-                update = Update(0, 0, None, [f"Not read, and will be tried again: {error}"])
+                update = Update(0, 0, None, [f"Not read, and will be tried again: {error}"], "waiting")
             if update.sessions or update.messages != last:
                 on_update(update)
             if not follow:
                 return update
-            last = update.messages
+            last, jumps = update.messages, None
             while current.files() == files and not (last and time.monotonic() - looked > RECHECK_SECONDS):
                 time.sleep(poll_seconds)
 
@@ -112,53 +104,92 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
 
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        trader, journal = current.load_for_reading(), store.journal()
+        trader, journal = current.trader_for_a_report(), store.journal()
     results = Results(current.inputs, trader.pipeline, journal)
     results.notes.append("The input hashes are those of the files at `paper init`.")
     results.add_books(trader.books)
     return make_run("paper", *results.finish(current.facts["inputs"])).saved(out)
 
 
-def _take_in(account: Account) -> Update:
-    sessions = fills = 0
-    if arrivals := account.read_arrivals():
-        from conformal_nt.simulator.sandbox import run_sandbox
-
-        trader, rows = account.trader, arrivals.panel.rows
-
-        def commit(bars: Bars) -> None:
-            nonlocal fills
-            fills += len(trader.journal.fills)
-            account.commit(bars.day, arrivals.bars[rows[bars.day]])
-
-        run_sandbox(trader, arrivals.panel, commit)
-        sessions = len(rows)
-    last = str(date_of(account.last_day)) if "last_day" in account.facts else None
-    return Update(sessions, fills, last, feed_messages(account))
-
-
-def feed_messages(account: Account) -> list[str]:
-    messages = [f"Waiting: {waiting['reason']}."] if (waiting := account.facts.get("waiting")) else []
-    if "last_day" in account.facts and (age := data_age(account)) > STALE_DAYS:
-        messages.append(
-            f"The feed is stale: its last session is {age} days old. Positions and orders stand as they were."
-        )
-    return messages
+def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:
+    """Check the history as a backtest would, and fix what must not change from then on."""
+    inputs = load_inputs(bars, settings, "paper")
+    panel, declared = inputs.panel, inputs.tables.declared_jumps
+    assert panel
+    require_contracts(inputs)
+    require_settled(suspects(survey(Market(JumpJudge(settings.jumps, declared)), panel).jumps), bars, panel.futures)
+    weekends = sum(date_of(day).weekday() > 4 for day in panel.days) > len(panel.days) / 5
+    closing_time(settings, weekends)
+    store.note(
+        settings=inputs.settings.replace(start=settings.start or date_of(panel.days[-1])).to_json(),
+        bars=bars,
+        folder=str(Path.cwd()),
+        trades_weekends=weekends,
+        has_quantiles=inputs.tables.has_quantiles,
+        inputs=describe_sources(bars, settings),
+        history_ends=panel.days[-1],
+        answers=[[day, symbol, "splits"] for day, symbol in sorted(declared)],
+    )
 
 
-def data_age(account: Account) -> int:
-    return int(time.time() // 86_400) - account.last_day
+def _warm_up(account: Account) -> None:
+    from conformal_nt.simulator.backtest import run_backtest
+
+    account.trader()  # a bad sizer or model must fail now
+    feed = Feed.read(account, warming_up=True)
+    if feed and (arrivals := feed.arrivals()):
+        assert account.settings.start
+        # The newest session is left to `paper run`, which keeps it provisional.
+        end = min(day_of(account.settings.start), account.facts["history_ends"])
+        if history := list(takewhile(lambda bars: bars.day < end, arrivals.panel)):
+            run_backtest(arrivals.trader, arrivals.panel, history)
+            account.commit(arrivals.trader, arrivals.tables, arrivals.bars.filter(pl.col("timestamp") < date_of(end)))
 
 
-@contextmanager
-def _exclusive(path: Path) -> Iterator[None]:
-    """The system drops this lock when its process dies, however that happens."""
-    try:
-        lock = FileLock(f"{path.resolve()}.lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{path}: another `paper run` is using this account") from None
-    with lock:
-        yield
+def _take_in(account: Account, jumps: Policy) -> Update:
+    sessions, fills, messages = 0, 0, []
+    if feed := Feed.read(account, jumps):
+        if correction := feed.correction():
+            _play(account, correction)
+            messages.append(f"{account.last_session} was taken in again, with its late or corrected rows.")
+        if arrivals := feed.arrivals():
+            sessions, fills = len(arrivals.panel.days), _play(account, arrivals)
+    update = Update(sessions, fills, account.last_session, messages + account.messages())
+    if account.facts.get("waiting"):
+        return update._replace(feed="waiting")
+    return update._replace(feed="stale") if account.is_stale and not sessions else update
+
+
+def _play(account: Account, arrivals: Arrivals) -> int:
+    """Commit each session in turn, and count the fills."""
+    from conformal_nt.simulator.sandbox import run_sandbox
+
+    fills = []
+
+    def commit(bars: Bars) -> None:
+        fills.append(len(arrivals.trader.journal.fills))
+        account.commit(arrivals.trader, arrivals.tables, arrivals.bars[arrivals.panel.rows[bars.day]])
+
+    run_sandbox(arrivals.trader, arrivals.panel, commit)
+    return sum(fills)
+
+
+def _change(store: Store, bars: str | Path | None, reading: dict[str, Any]) -> None:
+    if bars is not None:
+        store.note(bars=_absolute("--bars", bars))
+    if reading:
+        PaperSettings.check_names(reading)
+        stored = store.facts()["settings"]
+        changed = PaperSettings.from_options(stored | reading).to_json()
+        for name in reading:
+            is_open = name in CHANGEABLE and not (name == "risk_free_unit" and stored[name])
+            if not is_open and changed[name] != stored.get(name):
+                raise InputError(f"{flag(name)} was fixed at `paper init`, and the account's past rests on it")
+        store.note(settings=changed)
+
+
+def _exclusive(path: Path) -> AbstractContextManager[None]:
+    return locked(Path(f"{path.resolve()}-lock"), InputError(f"{path}: another `paper run` is using this account"))
 
 
 def _stored_paths(settings: PaperSettings) -> dict[str, str]:

@@ -12,7 +12,7 @@ import polars as pl
 
 from conformal_nt.data.panel import Rows
 from conformal_nt.data.parsing.source import files_of
-from conformal_nt.data.repairs import calendar_name
+from conformal_nt.data.repairs import calendar_name, session_close
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
@@ -23,6 +23,7 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 QUIET_SECONDS = 60
 AFTER_THE_BELL = datetime.timedelta(minutes=15)
 LONGEST_LAG = 5
+LEAST_ARRIVED = 2 / 3
 
 
 class Files(NamedTuple):
@@ -55,18 +56,20 @@ def state_of(*sources: str) -> Files:
 
 def closing_time(settings: PaperSettings, trades_weekends: bool) -> Callable[[int], float]:
     """The moment from which a day's bars are final."""
-    if settings.calendar and not settings.close_time:
-        import exchange_calendars
+    usual = _at_the_clock(settings.close_time or ("24:00 UTC" if trades_weekends else "17:00 America/New_York"))
+    if not settings.calendar or settings.close_time:
+        return usual
+    exchange = calendar_name(settings.calendar)
 
-        exchange = calendar_name(settings.calendar)
+    def at_the_bell(day: int) -> float:
+        close = session_close(exchange, date_of(day))  # a calendar can end, or miss a day that traded
+        return (close + AFTER_THE_BELL).timestamp() if close else usual(day)
 
-        def at_the_bell(day: int) -> float:
-            date, week = date_of(day), datetime.timedelta(days=14)
-            calendar = exchange_calendars.get_calendar(exchange, start=date - week, end=date + week)
-            return float((calendar.session_close(str(date)) + AFTER_THE_BELL).timestamp())
+    return at_the_bell
 
-        return at_the_bell
-    clock, name = (settings.close_time or ("24:00 UTC" if trades_weekends else "17:00 America/New_York")).split()
+
+def _at_the_clock(close_time: str) -> Callable[[int], float]:
+    clock, name = close_time.split()
     try:
         zone = ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError):
@@ -79,8 +82,9 @@ def closing_time(settings: PaperSettings, trades_weekends: bool) -> Callable[[in
 class Readiness:
     """Walks the new dates in order, and stops at the first that must wait.
 
-    `known` holds the account's latest bars and then the new ones. `vanished` are stored symbols that the file has
-    lost altogether, as when it is cut short.
+    The last date that is taken in stays provisional, so it need not be complete; but no later one is taken in until
+    it is. `known` holds the account's latest bars and then the new ones. `vanished` are stored symbols that the file
+    has lost altogether, as when it is cut short.
     """
 
     def __init__(
@@ -91,20 +95,25 @@ class Readiness:
         named = {"predictions": tables.predictions, "features": tables.features, "regime series": tables.regime}
         self.tables = {name: _Tail(table) for name, table in named.items() if table is not None}
 
-    def first_waiting(self, after: int, closed_through: int) -> tuple[int, str] | None:
-        """The first day later than `after` that is not complete, and the reason."""
+    def first_waiting(self, newest: int, released: int, closed_through: int) -> tuple[int, str] | None:
+        """The first day after the account's `newest` that must wait, and why. Days up to `released` are complete."""
         days = self.rows.days
         last_seen: dict[str, int] = {}
-        first = max(bisect(days, after) - DELISTED_AFTER, 0)
+        before: set[str] = set()
+        incomplete = None
+        first = max(bisect(days, max(newest, released)) - DELISTED_AFTER - 1, 0)
         for number, day in enumerate(days[first:], first):
-            present = self.rows.symbols_on(day)
+            present = set(self.rows.symbols_on(day))
             if day > closed_through:
-                return day, "its bars were written before the close"
-            if day > after:
-                live = {symbol for symbol, seen in last_seen.items() if number - seen <= DELISTED_AFTER}
-                if reason := self._missing_bars(day, live, set(present)) or self._missing_rows(number, set(present)):
-                    return day, reason
+                return day, f"the bars of {date_of(day)} were written before the close"
+            if day > max(newest, released) and (reason := incomplete or self._missing_rows(number, present)):
+                return day, reason
+            live = {symbol for symbol, seen in last_seen.items() if number - seen <= DELISTED_AFTER}
+            incomplete = self._missing_bars(day, live, present) if day >= newest and day > released else None
+            if incomplete and day > newest and len(present & before) < LEAST_ARRIVED * len(before):
+                return day, incomplete
             last_seen |= dict.fromkeys(present, number)
+            before = present
         return None
 
     def _missing_bars(self, day: int, live: set[str], present: set[str]) -> str | None:
@@ -113,13 +122,13 @@ class Readiness:
         quorate = day < self.rows.days[-1] and len(present) >= self.quorum * len(live)
         if not missing or ((moved_on or quorate) and not missing & self.vanished):
             return None
-        return f"{len(missing)} live symbol(s) have no bar yet: {', '.join(sorted(missing)[:5])}"
+        return f"{len(missing)} live symbol(s) have no bar for {date_of(day)} yet: {', '.join(sorted(missing)[:5])}"
 
     def _missing_rows(self, number: int, present: set[str]) -> str | None:
         days = self.rows.days
         for name, tail in self.tables.items():
             if days[number] == tail.day == days[-1] and tail.lacking & present:
-                return f"the {name} lack {', '.join(sorted(tail.lacking & present)[:5])}"
+                return f"the {name} lack {', '.join(sorted(tail.lacking & present)[:5])} on {date_of(tail.day)}"
             # A table that has fallen far behind has stopped, and is not waited for; a sparse one may be due any day.
             lag = sum(day > tail.day for day in days[-LONGEST_LAG - 1 :])
             expected = number == len(days) - 1 if name == "predictions" and self.sparse else lag <= LONGEST_LAG

@@ -14,7 +14,6 @@ from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
-from conformal_nt.paper.commands import data_age, feed_messages
 from conformal_nt.paper.store import opened
 from conformal_nt.pipeline.trader import Opening, Trader
 from conformal_nt.report.run import finite
@@ -23,11 +22,12 @@ RECENT_SESSIONS = 252
 DAYS_READ = 5 * 365
 POSITIONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("shares", "price", "value", "weight"), pl.Float64))
 ORDERS = pl.Schema({"symbol": pl.String, "side": pl.String, "shares": pl.Float64, "price": pl.Float64})
+EXPORT_START = b"symbol,side,shares,price,prediction,lower,upper,weight"
 
 
 @dataclass(frozen=True)
 class Status:
-    """Order sizes assume the last close; the account sizes them again at the open."""
+    """An order's `date` is the session at whose close it was sized. The account sizes it again at the next open."""
 
     summary: dict[str, Any]
     positions: pl.DataFrame
@@ -35,14 +35,15 @@ class Status:
 
     def to_json(self) -> dict[str, Any]:
         whole: dict[str, Any] = finite(
-            self.summary | {"positions": self.positions.to_dicts(), "orders": self.orders.to_dicts()}
+            self.summary
+            | {"positions": self.positions.to_dicts(), "orders": self.orders.cast({"date": pl.String}).to_dicts()}
         )
         return whole
 
     def write_orders(self, path: str | Path) -> None:
         """As CSV. It replaces an earlier export, and no other file."""
-        path, header = Path(path), ",".join(self.orders.columns).encode()
-        if path.exists() and not path.read_bytes().startswith(header):
+        path = Path(path)
+        if path.exists() and not path.read_bytes().startswith(EXPORT_START):
             raise InputError(f"{path} exists and is not an export of orders; choose another name")
         with replacing(path) as scratch:
             text = self.orders.with_columns(as_spreadsheet_text(pl.col("symbol")))
@@ -52,19 +53,19 @@ class Status:
 def paper_status(account: str | Path) -> Status:
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        trader, journal = current.load_trader(), store.journal(current.last_day - DAYS_READ)
+        trader, journal = current.trader(), store.journal(current.last_day - DAYS_READ)
     ((sizer, book),) = trader.books.items()
     cash, equity = book.ledger.free_cash, book.ledger.equity
     matrix = SessionMatrix(trader.pipeline, journal) if journal.entries else None
     summary = {
         "sizer": sizer,
         "last_session": None if trader.day is None else str(date_of(trader.day)),
-        "data_age_days": None if trader.day is None else data_age(current),
+        "data_age_days": current.data_age,
         "equity": round(equity, 2),
         "cash": round(cash, 2),
         "next_rebalance": trader.pipeline.schedule.next_rebalance(),
         "coverage": matrix and _recent_coverage(matrix, current.settings.coverage),
-        "messages": feed_messages(current),
+        "messages": current.messages(),
     }
     positions = []
     for symbol, held in sorted(book.ledger.positions.items()):
@@ -92,7 +93,7 @@ def _waiting_orders(trader: Trader, matrix: SessionMatrix | None) -> pl.DataFram
         weights = matrix.weights().filter(decided).select("symbol", "weight")
         reasons = matrix.intervals().filter(decided).join(weights, on="symbol", how="left").select(reasons.columns)
     return table.join(reasons, on="symbol", how="left", maintain_order="left").with_columns(
-        pl.col("weight").fill_null(0.0)
+        pl.col("weight").fill_null(0.0), date=pl.lit(None if trader.day is None else date_of(trader.day), pl.Date)
     )
 
 

@@ -1,7 +1,6 @@
 """The account file: SQLite, with one transaction per session."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,13 +9,14 @@ from typing import Any
 
 import polars as pl
 
+from conformal_nt.atomic import replacing
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.accounts import ACCOUNT_FORMAT, upgrade_account
 
 APPLICATION_ID = 0x436F6E66
-PRICES = ("open", "high", "low", "close", "volume", "earning", "adjustment")
+PRICES = ("open", "high", "low", "close", "volume", "earning", "adjustment", "split", "dividend", "delisting_return")
 BAR_SCHEMA = pl.Schema(
     {"timestamp": pl.Int32, "symbol": pl.String, "contract": pl.String} | dict.fromkeys(PRICES, pl.Float64)
 )
@@ -24,7 +24,7 @@ SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {ACCOUNT_FORMAT};
 CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
-CREATE TABLE state (id INTEGER PRIMARY KEY CHECK (id = 1), npz BLOB NOT NULL);
+CREATE TABLE state (last_day INTEGER PRIMARY KEY, npz BLOB NOT NULL);
 CREATE TABLE journal (last_day INTEGER PRIMARY KEY, npz BLOB NOT NULL);
 CREATE TABLE bars (
     day INTEGER NOT NULL, symbol TEXT NOT NULL, contract TEXT, {", ".join(f"{name} REAL" for name in PRICES)},
@@ -34,7 +34,7 @@ CREATE TABLE bars (
 
 
 class Store:
-    """`facts` are small JSON values. The journal and the bars are only ever appended to."""
+    """`facts` are small JSON values. Only the newest session is ever replaced, so the state before it is kept too."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
@@ -42,8 +42,10 @@ class Store:
     def facts(self) -> dict[str, Any]:
         return {name: json.loads(text) for name, text in self.connection.execute("SELECT name, json FROM facts")}
 
-    def state(self) -> Any:
-        row = self.connection.execute("SELECT npz FROM state").fetchone()
+    def state(self, *, before_newest: bool = False) -> Any:
+        """None if there is none."""
+        query = "SELECT npz FROM state ORDER BY last_day DESC LIMIT 1 OFFSET ?"
+        row = self.connection.execute(query, (int(before_newest),)).fetchone()
         return row and unpack(row[0])
 
     def journal(self, since: int | None = None) -> Journal:
@@ -65,12 +67,14 @@ class Store:
             self._write_facts(facts)
 
     def commit(self, day: int, state: Any, journal: Journal, bars: pl.DataFrame, facts: dict[str, Any]) -> None:
-        """Everything up to and including `day`, or nothing."""
+        """Everything up to and including `day`, or nothing. If `day` is the newest session, this replaces it."""
         rows = bars.select(BAR_SCHEMA.names()).cast(BAR_SCHEMA).iter_rows()
         with self.connection:
-            self.connection.executemany(f"INSERT INTO bars VALUES ({', '.join('?' * len(BAR_SCHEMA))})", rows)
-            self.connection.execute("INSERT INTO journal VALUES (?, ?)", (day, pack(journal.get_state())))
-            self.connection.execute("INSERT OR REPLACE INTO state VALUES (1, ?)", (pack(state),))
+            self.connection.executemany(f"REPLACE INTO bars VALUES ({', '.join('?' * len(BAR_SCHEMA))})", rows)
+            self.connection.execute("REPLACE INTO journal VALUES (?, ?)", (day, pack(journal.get_state())))
+            before = "SELECT max(last_day) FROM state WHERE last_day < ?"
+            self.connection.execute(f"DELETE FROM state WHERE last_day < ({before})", (day,))
+            self.connection.execute("REPLACE INTO state VALUES (?, ?)", (day, pack(state)))
             self._write_facts(facts | {"last_day": day})
 
     def _write_facts(self, facts: dict[str, Any]) -> None:
@@ -116,24 +120,20 @@ def created(path: Path) -> Iterator[Store]:
     refusal = InputError(f"{path} already exists, and `paper init` never overwrites a file")
     if path.exists():
         raise refusal
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        scratch.write_bytes(b"")
+    with replacing(path) as scratch:
         with _connected(scratch) as connection:
             connection.executescript(SCHEMA)
             yield Store(connection)
-        path.hardlink_to(scratch)  # unlike a rename, this fails if a file has appeared meanwhile
-    except FileExistsError:
-        raise refusal from None
-    finally:
-        scratch.unlink(missing_ok=True)
+        try:
+            path.touch(exist_ok=False)  # claims the name, unless a file has appeared meanwhile
+        except FileExistsError:
+            raise refusal from None
 
 
 @contextmanager
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as connection:
+        with closing(sqlite3.connect(path, timeout=60, check_same_thread=False)) as connection:
             yield connection
     except sqlite3.OperationalError as error:
         raise RunError(f"{path}: {error}; every session committed before this is safe") from error

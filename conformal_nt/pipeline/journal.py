@@ -74,7 +74,7 @@ class Mark(NamedTuple):
 
 
 class Journal(Stateful):
-    saved = ("entries", "labels", "fills", "actions", "marks", "jumps", "repairs")
+    saved = ("entries", "labels", "fills", "actions", "marks", "jumps", "repairs", "read_repairs")
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -84,6 +84,7 @@ class Journal(Stateful):
         self.marks: list[Mark] = []
         self.jumps: list[Jump] = []
         self.repairs: list[Repair] = []
+        self.read_repairs: list[Repair] = []  # the readers', for a paper account whose files do not last
 
     def add(self, step: Step) -> None:
         issued = step.intervals

@@ -65,16 +65,16 @@ class Evidence(NamedTuple):
 
     @property
     def looks_like_any_day(self) -> bool:
-        """Apart from its level, that is. A quote that has been neither moving nor trading counts."""
+        """Apart from its level, that is. So does a flat bar of a quote that was neither moving nor trading."""
         is_stale = self.has_range_and_volume and math.isnan(self.usual_move) and self.range < 1e-9
-        if is_stale and not self.volume > 0:
+        if is_stale and math.isnan(self.usual_volume):
             return True
         return self.is_ordinarily_traded and self.range >= 0 and self.usual_range > 0 and not self.looks_real
 
     @property
     def has_bad_open(self) -> bool:
-        """The open jumped, and the close is where it was."""
-        is_far = abs(self.gap) >= TWENTYFOLD or self._is_large(self.gap)
+        """The open is at least twice or half the last close, and the close is where it was."""
+        is_far = abs(self.gap) >= TWENTYFOLD or (abs(self.gap) >= math.log(2) and self._is_large(self.gap))
         return is_far and abs(self.move) < abs(self.gap) / 4 and not self.volume > ORDINARY * self.usual_volume
 
     def split_ratio(self) -> float | None:

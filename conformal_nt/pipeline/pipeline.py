@@ -110,8 +110,10 @@ class Pipeline(Stateful):
             session.day, listings.symbols, listings.alphabetical, listings.live, session.trading,
             forecast, intervals, self.history,
         )  # fmt: skip
+        failures = self.portfolios.failures if rebalance else 0
         targets = self.portfolios.targets(section)
         if rebalance and self.portfolios.sizers:
+            self.counts["solver_failures_weighted_equally"] += self.portfolios.failures - failures
             self.counts["sizer_inputs_set_to_median"] += section.unmeasured(targets.slots)
             self.counts["rebalances_in_cash"] += not len(targets.slots)
         return rebalance, targets if predicted and quorate and bounded else None

@@ -3,9 +3,11 @@
 import html
 import json
 import math
+import os
 import platform
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +15,9 @@ from typing import Any, Self
 
 import polars as pl
 
-from conformal_nt.atomic import replacing
+from conformal_nt.atomic import locked, replacing
+from conformal_nt.data.parsing.source import readable
+from conformal_nt.data.sample import NOTICE
 from conformal_nt.errors import InputError
 from conformal_nt.report.page import render
 
@@ -26,6 +30,7 @@ TABLES = (
         "fills",
         "actions",
         "positions",
+        "repairs",
         "equity",
         "returns",
         "performance",
@@ -63,8 +68,8 @@ class Run:
     def save(self, folder: str | Path) -> None:
         """Write every file beside its place first, so that a failure leaves an earlier run whole."""
         folder = Path(folder)
-        check_folder(folder, self.summary["command"])
-        with ExitStack() as staged, ThreadPoolExecutor(1) as writer:
+        with _one_writer(folder), ExitStack() as staged, ThreadPoolExecutor(1) as writer:
+            check_folder(folder, _kind(self.summary))
 
             def stage(name: str) -> Path:
                 return staged.enter_context(replacing(folder / name))
@@ -121,7 +126,10 @@ def read_run(folder: str | Path) -> Run:
         raise InputError(f"{folder} is not a run folder: it has no {SUMMARY} from conformal-nt")
     if summary["run_format"] > RUN_FORMAT:
         raise InputError(f"{folder} has format {summary['run_format']}, newer than {RUN_FORMAT}: upgrade conformal-nt")
-    tables = {name: pl.read_parquet(Path(folder, f"{name}.parquet")) for name in summary["tables"]}
+    tables = {}
+    for name in summary["tables"]:
+        with readable(path := Path(folder, f"{name}.parquet"), pl.exceptions.PolarsError):
+            tables[name] = pl.read_parquet(path, glob=False)
     report = Path(folder, REPORT)
     return Run(summary, tables, report.read_bytes() if summary["run_format"] < RUN_FORMAT and report.exists() else None)
 
@@ -133,13 +141,25 @@ def check_folder(out: str | Path | None, command: str) -> None:
     if not folder.is_dir():
         raise InputError(f"--out: {folder} is a file, and the run needs a folder")
     earlier = _summary(folder)
-    if earlier and earlier["command"] != command:
-        raise InputError(f"--out: {folder} holds the results of `{earlier['command']}`; choose another folder")
+    if earlier and command not in (_kind(earlier), earlier["command"]):
+        raise InputError(f"--out: {folder} holds the results of `{_kind(earlier)}`; choose another folder")
     names = (SUMMARY, REPORT, *(f"{name}.parquet" for name in TABLES))
     if not earlier and (taken := [name for name in names if (folder / name).exists()]):
         raise InputError(
             f"--out: {folder / taken[0]} is not from a run and would be overwritten; choose another folder"
         )
+
+
+def _kind(summary: dict[str, Any]) -> str:
+    """A demo is a comparison, but must not replace one of the user's own."""
+    return "demo" if NOTICE in summary["notes"] else str(summary["command"])
+
+
+def _one_writer(folder: Path) -> AbstractContextManager[None]:
+    """Two runs that finish together must not mix their files. The lock is kept out of the user's folder."""
+    refusal = InputError(f"--out: {folder} could not be written, because another run has been saving for too long")
+    user = os.getuid() if hasattr(os, "getuid") else ""  # Windows gives each user a temporary folder
+    return locked(Path(tempfile.gettempdir(), f"conformal-nt-{user}.lock"), refusal, wait_seconds=600)
 
 
 def _summary(folder: Path) -> dict[str, Any] | None:

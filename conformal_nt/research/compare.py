@@ -9,7 +9,9 @@ from conformal_nt.analysis.results import Results
 from conformal_nt.assembly import make_trader
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs, require_contracts
 from conformal_nt.data.parsing.source import Source
+from conformal_nt.data.survey import require_settled
 from conformal_nt.errors import InputError
+from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_other_calibrations
@@ -34,7 +36,7 @@ def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **o
     from conformal_nt.data.sample import NOTICE, sample_bars
 
     settings, bars = Settings.from_options({"top_k": 5} | options), sample_bars()
-    check_folder(out, "compare")
+    check_folder(out, "demo")
     inputs = load_inputs(bars, settings)
     inputs.notes.append(NOTICE)
     return make_run("compare", *run_comparison(inputs, progress).finish(describe_sources(bars, settings))).saved(out)
@@ -50,6 +52,7 @@ def run_comparison(inputs: Inputs, progress: Progress = silent) -> Results:
         run_backtest(trader, panel, progress(panel, len(panel.days), "Backtesting"))
     except AccountTooSmall as error:
         raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
+    require_settled(suspects(trader.journal.jumps), panel.name, panel.futures)
 
     results = Results(inputs, trader.pipeline, trader.journal)
     results.add_books(trader.books)

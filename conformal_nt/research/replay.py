@@ -6,10 +6,12 @@ from conformal_nt.analysis.results import Results
 from conformal_nt.assembly import make_calibrator, make_pipeline
 from conformal_nt.conformal import PRESETS
 from conformal_nt.data.panel import Panel
+from conformal_nt.data.survey import require_settled
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.errors import InputError
 from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.journal import Journal, Resolved
+from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.plugins import plugin_name
 from conformal_nt.progress import Progress, silent
@@ -31,6 +33,8 @@ def replay(
     for bars in progress(dates, len(rows.days), "Calibrating"):
         if step := pipeline.step(bars):
             journal.add(step)
+    if panel:
+        require_settled(suspects(journal.jumps), panel.name, panel.futures)
     # The file already has the last sessions' outcomes, which no decision was allowed to see.
     if tables.has_outcomes:
         symbols = pipeline.market.listings.symbols

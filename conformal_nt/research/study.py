@@ -33,7 +33,7 @@ def calibrate(
     """
     settings = Settings.from_options(options | {"predictions": predictions}).replace(sizers=(), schedule=None)
     check_folder(out, "calibrate")
-    inputs = load_inputs(bars, settings, outcomes_from_predictions=True)
+    inputs = load_inputs(bars, settings, "calibrate")
     results = Results(inputs, *replay(settings, inputs.panel, inputs.tables, progress))
     add_other_calibrations(results, progress, curve=settings.curve is not False)
     return make_run("calibrate", *results.finish(describe_sources(bars, settings))).saved(out)
@@ -50,7 +50,7 @@ def study(
     """Compare sizers on the predictions' own labels, with no engine: the quick first look."""
     settings = Settings.from_options(options | {"predictions": predictions})
     check_folder(out, "study")
-    inputs = load_inputs(bars, settings, outcomes_from_predictions=True)
+    inputs = load_inputs(bars, settings, "study")
     return make_run("study", *run_study(inputs, progress).finish(describe_sources(bars, settings))).saved(out)
 
 

@@ -32,6 +32,10 @@ class ReadOptions(Options, frozen=True, kw_only=True):
     calendar: Annotated[
         str | None, Meta(description="An exchange_calendars name, such as XNYS. Stray bars on other dates are dropped.")
     ] = None
+    jumps: Annotated[
+        Literal["real", "splits"] | None,
+        Meta(description="What to make of jumps that the bars cannot settle. `real` also turns price repairs off."),
+    ] = None
     label: Annotated[str | None, Meta(description="The label to take from a run log, such as fwd_ret_21d.")] = None
     family: Annotated[str | None, Meta(description="The model family to take from a run log, such as gbm.")] = None
 

@@ -61,10 +61,6 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
     ] = "return"
     drop_unmatched: Annotated[bool, Meta(description="Drop predictions whose symbol or date has no bars.")] = False
     contracts: Annotated[Table, Meta(description="Symbols and multipliers; the bars are then futures.")] = None
-    jumps: Annotated[
-        Literal["real", "splits"] | None,
-        Meta(description="What to make of jumps that the bars cannot settle. `real` also turns price repairs off."),
-    ] = None
     delisting_return: Annotated[
         float, Meta(ge=-1, le=10, description="The return on the last price of a symbol that stops trading.")
     ] = 0.0
@@ -101,7 +97,8 @@ class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
     half_spread_bps: Annotated[float, Meta(ge=0, le=1000, description="Half the spread, charged as a fee.")] = 0.0
     risk_free: Annotated[Table, Meta(description="A yearly rate such as 0.04, or a dated series of them.")] = None
     risk_free_unit: Annotated[
-        Literal["fraction", "percent"] | None, Meta(description="Of a series of rates. Default: judged by their size.")
+        Literal["fraction", "percent", "daily-fraction", "daily-percent"] | None,
+        Meta(description="Of a series of rates, where its name or values do not settle it."),
     ] = None
     sessions_per_year: Annotated[
         Annotated[float, Meta(gt=0)] | None, Meta(description="For annualising. Default: measured from the data.")
@@ -137,17 +134,23 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
     band: Annotated[float, Meta(ge=0, lt=1, description="Leave a position that is within this of its weight.")] = 0.0
     gross: Annotated[float, Meta(gt=0, le=20, description="Futures: notional as a multiple of equity.")] = 1.0
 
+    given: Annotated[frozenset[str], Meta(description="The options that the user set.")] = frozenset()
+
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """Build from keywords or TOML keys, and name any that is unknown."""
         given = {option_name(key): value for key, value in options.items()}
         cls.check_names(given)
-        return cls(**given)
+        return cls(**given, given=frozenset(given))
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [name for name in cls.__struct_fields__ if name != "given"]
 
     @classmethod
     def check_names(cls, options: Mapping[str, Any]) -> None:
-        for key in options.keys() - set(cls.__struct_fields__):
-            close = difflib.get_close_matches(key, cls.__struct_fields__, 1)
+        for key in options.keys() - set(cls.option_names()):
+            close = difflib.get_close_matches(key, cls.option_names(), 1)
             raise InputError(f"{flag(key)} is not an option" + (f"; did you mean {flag(close[0])}?" if close else ""))
 
     def __post_init__(self) -> None:
@@ -183,12 +186,15 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         given = {role: getattr(self, role) for role in TABLES}
         return {role: table for role, table in given.items() if table is not None and as_rate(table) is None}
 
+    def is_given(self, option: str) -> bool:
+        return option in self.given
+
     def replace(self, **changes: Any) -> Self:
         return type(self)(**msgspec.structs.asdict(self) | changes)
 
     def to_json(self) -> dict[str, Any]:
         """The options as JSON values; frames and objects appear by name."""
-        return {name: _plain(value) for name, value in msgspec.structs.asdict(self).items()}
+        return {name: _plain(getattr(self, name)) for name in self.option_names()}
 
 
 def as_rate(value: Any) -> float | None:

@@ -1,7 +1,10 @@
 """Sessions through a real `LiveNode`, with a Python data client and the sandbox execution client."""
 
 import asyncio
+import gc
+import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from nautilus_trader.adapters.sandbox import SandboxExecutionClientConfig, SandboxExecutionClientFactory
@@ -25,7 +28,29 @@ PATIENCE_SECONDS = 30
 
 def run_sandbox(trader: Trader, panel: Panel, commit: Callable[[Bars], None]) -> None:
     """Play `panel` to a trader with one book, and call `commit` after each date."""
-    asyncio.run(_Player(SessionFeed(trader, panel), panel, commit).run())
+
+    def play() -> None:
+        asyncio.run(_Player(SessionFeed(trader, panel), panel, commit).run())
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook, whose own loop has this thread
+        with ThreadPoolExecutor(1) as beside:
+            return beside.submit(_and_free, play).result()
+    return play()
+
+
+def _and_free(play: Callable[[], None]) -> None:
+    """The engine's objects must be freed by the thread that made them."""
+    try:
+        play()
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
+    finally:
+        gc.collect()
 
 
 class _Client(MarketDataClient):

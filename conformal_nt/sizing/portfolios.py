@@ -49,6 +49,11 @@ class Portfolios(Stateful):
         """Whether a sizer has to be asked at every session."""
         return bool(self.learning)
 
+    @property
+    def failures(self) -> int:
+        """How often, since they were made, a sizer's solver has failed."""
+        return sum(getattr(sizer, "failures", 0) for sizer in self.sizers.values())
+
     def targets(self, section: CrossSection) -> Targets:
         limits = self.limits
         slots = select(section, limits.top_k)

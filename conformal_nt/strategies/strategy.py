@@ -10,10 +10,12 @@ import numpy as np
 from nautilus_trader.model import AccountType, Bar, BarType, ClientId, QuoteTick, TradeTick
 
 from conformal_nt.assembly import make_trader
-from conformal_nt.data.inputs import Inputs, load_tables
+from conformal_nt.data.inputs import Inputs, read_tables, use_tables
+from conformal_nt.data.survey import require_settled
 from conformal_nt.days import NANOS_PER_DAY
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.bars import Bars
+from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.pipeline.trader import Closing, Opening
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.strategies import STRATEGY_FORMAT, upgraded_strategy
@@ -157,6 +159,13 @@ class ConformalStrategy(ExecutingStrategy):
             self.log.error(f"conformal-nt stopped: {error!r}")
         super().fail(error)
 
+    def take(self, event: Opening | Closing) -> None:
+        known_jumps = len(self.trader.journal.jumps)
+        super().take(event)
+        if len(self.trader.journal.jumps) > known_jumps:
+            futures = any(one.settles_daily for one in self._instruments.values())
+            require_settled(suspects(self.trader.journal.jumps), "the strategy's bars", futures)
+
     def check_fill(self, order: Order, price: float) -> None:
         if self._plain:
             self._plain.check_fill(order, price)
@@ -198,7 +207,7 @@ class ConformalStrategy(ExecutingStrategy):
         for one in options.instrument_ids:
             if listed[one.symbol.value] is None:
                 raise InputError(f"the instrument {one} is not in the engine's cache")
-        load_tables(inputs)
+        use_tables(inputs, read_tables(inputs))
         for name, table in (("predictions", inputs.tables.predictions), ("features", inputs.tables.features)):
             if table is not None and listed.keys().isdisjoint(table["symbol"].unique()):
                 raise InputError(f"no symbol of the {name}, such as {table['symbol'][0]}, is among instrument_ids")

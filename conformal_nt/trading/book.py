@@ -47,7 +47,8 @@ class Book(Stateful):
             self.plan.follow_split(symbol, action.split, step)
             if held:
                 exact = float(held) * action.split
-                after = in_steps(exact, step)
+                # Another venue pays for a fraction itself, if it splits at all; and a bad tick must undo exactly.
+                after = Decimal(f"{exact:.12g}") if self.plan.rules.venue_cash else in_steps(exact, step)
                 in_lieu = round((exact - float(after)) * multiplier * price, 2)
                 postings.append(Posting(symbol, "split", after - held, in_lieu))
         for posting in postings:

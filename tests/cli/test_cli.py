@@ -46,7 +46,7 @@ def test_calibrate_and_data_commands_show_their_results(tmp_path, command):
 
 def test_the_paper_commands_work_in_turn(command):
     assert "fill(s)" in command("paper init a.db bars.csv --sizer score --horizon 5 --start 2001-11-02")
-    assert "0 new session(s)" in command("paper run a.db")
+    assert "0 new session(s)" in command("paper run a.db", status=4)
     assert "Orders for the next open" in command("paper status a.db")
     assert json.loads(command("paper status a.db --json --orders orders.csv"))["sizer"] == "score"
     assert "nothing to compare" in command("paper report a.db --out report")

@@ -44,14 +44,14 @@ def test_duplicate_predictions_are_refused_with_their_symbol_and_date():
 
 
 def test_a_check_finds_an_unadjusted_split_and_a_frozen_quote():
-    check = conformal_nt.check_bars(table(close={"SPLIT": [100, 101, 50.2, 51, 52, 53], "STILL": [9, 7, 7, 7, 7, 7]}))
-    assert check.splits.select("timestamp", "symbol", "ratio").rows() == [(day(2), "SPLIT", 2)]
+    check = conformal_nt.check_bars(table(close={"SPLIT": [100, 101] * 3 + [50.2, 51], "STILL": [9, 7, 7, 7, 7, 7]}))
+    assert check.splits.select("timestamp", "symbol").rows() == [(day(6), "SPLIT")]
     assert check.frozen.select("symbol", "first", "bars").rows() == [("STILL", day(1), 5)]
 
 
-def test_a_run_warns_of_a_move_that_looks_like_a_split(steady_market):
-    halved = pl.when((pl.col("symbol") == "S03") & (pl.col("timestamp") >= date(2001, 3, 1))).then(0.5).otherwise(1)
-    bars = steady_market.select("timestamp", "symbol", pl.col("close") * halved)
+def test_a_run_says_which_jump_it_took_as_real_without_evidence(steady_market):
+    fallen = pl.when((pl.col("symbol") == "S03") & (pl.col("timestamp") >= date(2001, 3, 1))).then(0.58).otherwise(1)
+    bars = steady_market.select("timestamp", "symbol", pl.col("close") * fallen)
     assert "S03 on 2001-03-01" in conformal_nt.compare(bars, sizers="equal").summary["notes"][0]
 
 

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from conformal_nt import InputError, simulate_bars
-from conformal_nt.data.guards import check_bar_spacing, check_booked_labels, check_features
+from conformal_nt.data.guards import check_booked_labels, check_features
 from conformal_nt.data.inputs import load_inputs
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.rates import read_rates
@@ -108,9 +108,7 @@ def test_a_feature_that_holds_later_returns_is_refused_whatever_its_name(steady_
 
 @pytest.mark.parametrize(("every", "horizon"), [(5, 4), (21, 1)])
 def test_weekly_or_monthly_bars_need_a_horizon(every, horizon):
-    daily = simulate_bars(1, 300)
-    check_bar_spacing(panel_of(daily), 21, horizon_given=False)
-    sparse = panel_of(daily.gather_every(every))
-    check_bar_spacing(sparse, 21, horizon_given=True)
+    sparse = simulate_bars(1, 300).gather_every(every)
+    assert load_inputs(sparse, Settings.from_options({"horizon": 21})).panel
     with pytest.raises(InputError, match=f"such as --horizon {horizon}"):
-        check_bar_spacing(sparse, 21, horizon_given=False)
+        load_inputs(sparse, Settings.from_options({}))

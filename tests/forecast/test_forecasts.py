@@ -16,7 +16,7 @@ from conformal_nt.forecast.history import History
 from conformal_nt.forecast.labels import Labels
 from conformal_nt.forecast.quantile import LinearQuantileRegressor
 from conformal_nt.forecast.ridge import Ridge
-from tests.support.markets import QUICK, noisy_predictions
+from tests.support.markets import QUICK, noisy_predictions, rescaled
 
 
 def test_the_running_ridge_equals_scikit_learns():
@@ -64,6 +64,23 @@ def test_a_gap_adds_no_zero_return_to_volatility():
     np.testing.assert_allclose(history.returns(np.arange(2), 100), returns[-100:], atol=1e-12)
 
 
+def test_one_extreme_return_that_is_real_changes_few_later_picks():
+    bars = conformal_nt.simulate_bars(30, 1000, seed=2, churn=0)
+    session = pl.col("timestamp").rank("dense")
+    soared = rescaled(bars, (pl.col("symbol") == "S07") & (session >= 150), 100)
+
+    def picks(given):
+        weights = conformal_nt.compare(given, top_k=5, sizers="equal", jumps="real").weights
+        return set(
+            weights.filter(pl.col("weight") > 0, pl.col("timestamp") > pl.date(2002, 1, 1))
+            .select("timestamp", "symbol")
+            .rows()
+        )
+
+    clean = picks(bars)
+    assert len(clean & picks(soared)) > 0.85 * len(clean)
+
+
 def test_the_built_in_features_are_momentum_and_volatility_over_their_stated_windows():
     returns, history = np.random.default_rng(0).normal(0.001, 0.02, (300, 2)), History()
     for today in returns:
@@ -91,10 +108,10 @@ def test_a_model_is_fitted_on_resolved_labels_only(steady_market):
     assert max(newest) == 5 + 7
 
 
-def test_a_feature_that_knows_the_outcome_is_learnt_and_flagged_as_leakage(steady_market):
-    features = noisy_predictions(steady_market).select("timestamp", "symbol", oracle="actual")
+def test_a_feature_that_knows_part_of_the_outcome_is_learnt_and_flagged_as_leakage(steady_market):
+    features = noisy_predictions(steady_market, skill=0.07).select("timestamp", "symbol", oracle="prediction")
     summary = conformal_nt.compare(steady_market, features=features, **QUICK).summary
-    assert summary["ic"]["mean"] > 0.99
+    assert summary["ic"]["mean"] > 0.25
     assert summary["signal"]["text"].startswith("Probable leakage")
 
 

@@ -14,44 +14,12 @@ import pytest
 
 import conformal_nt
 from conformal_nt import InputError
+from tests.support.accounts import START, Feed
 from tests.support.kills import killed_and_restarted, stored
-from tests.support.markets import QUICK, as_futures, noisy_predictions, only, with_actions
+from tests.support.markets import QUICK, as_futures, noisy_predictions, with_actions
 from tests.support.shared import SHARED, needs_shared
 
-START = 200
-TABLES = ("intervals", "weights", "fills", "actions", "positions", "equity")
 COMMAND = [sys.executable, "-m", "conformal_nt", "paper", "run"]
-
-
-class Feed:
-    """An account, and the file that feeds it."""
-
-    def __init__(self, folder, bars, suffix="parquet", start=START, **options):
-        folder.mkdir(exist_ok=True)
-        self.bars, self.path, self.account = bars, folder / f"bars.{suffix}", folder / "account.db"
-        self.dates = bars["timestamp"].unique().sort()
-        self.options = QUICK | {"start": self.dates[start]} | options
-        self.write(self.through(start))
-        self.first = conformal_nt.paper_init(self.account, self.path, sizer="inverse-width", **self.options)
-
-    def through(self, session):
-        return self.bars.filter(pl.col("timestamp") <= self.dates[session])
-
-    def write(self, bars):
-        (bars.write_csv if self.path.suffix == ".csv" else bars.write_parquet)(self.path)
-
-    def send(self, bars):
-        self.write(self.through(bars) if isinstance(bars, int) else bars)
-        return conformal_nt.paper_run(self.account)
-
-    def assert_equals_backtest(self, bars, **changes):
-        options = {name: value for name, value in self.options.items() if name != "deadline_hours"} | changes
-        paper, tested = (
-            conformal_nt.paper_report(self.account),
-            conformal_nt.compare(bars, sizers="inverse-width", **options),
-        )
-        for name in TABLES:
-            assert paper.tables[name].equals(only(tested, name, "inverse-width")), name
 
 
 @pytest.fixture
@@ -155,7 +123,7 @@ def test_restated_history_changes_no_past_and_makes_no_false_return(tmp_path, fe
     assert status.positions["price"].is_in(rescaled.tail(12)["close"].implode()).all()
 
 
-@pytest.mark.parametrize("session", [150, 209, 210])
+@pytest.mark.parametrize("session", [150, 208, 209])
 def test_a_corrected_past_bar_is_left_as_it_was_seen(feed, session):
     feed.send(210)
     corrected = pl.when(timestamp=feed.dates[session]).then(pl.col("close") * 1.2).otherwise("close")
@@ -166,7 +134,8 @@ def test_a_corrected_past_bar_is_left_as_it_was_seen(feed, session):
 def test_half_a_session_waits_for_the_rest(feed):
     update = feed.send(feed.through(201).head(-5))
     assert update.sessions == 0
-    assert "5 live symbol(s) have no bar yet" in update.messages[0]
+    assert "5 live symbol(s) have no bar for 2000-10-10 yet" in update.messages[0]
+    assert update.feed == "waiting"
     assert feed.send(201).sessions == 1
     feed.assert_equals_backtest(feed.through(201))
 
@@ -190,7 +159,9 @@ def test_symbols_that_are_days_ahead_of_the_rest_complete_nothing(feed):
         ).sessions
         == 0
     )
-    assert feed.send(feed.through(204).filter(pl.col("symbol") != "S11")).sessions == 0
+    assert feed.send(feed.through(204).filter(pl.col("symbol") != "S11")).last_session == str(feed.dates[201])
+    feed.send(204)
+    feed.assert_equals_backtest(feed.through(204))
 
 
 def test_a_half_written_file_changes_nothing(tmp_path, steady_market):
@@ -245,6 +216,7 @@ def test_status_shows_the_orders_that_then_fill_and_exports_them_as_text(tmp_pat
     assert summary["coverage"]["chance_low"] < 0.9 < summary["coverage"]["chance_high"]
     assert "stale" in summary["messages"][0]
     orders = status.orders
+    assert orders["date"].unique().to_list() == [feed.dates[400]]
     assert orders.select(
         (pl.col("lower") < pl.col("prediction")).all() & (pl.col("prediction") < pl.col("upper")).all()
     ).item()

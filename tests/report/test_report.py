@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
@@ -51,6 +52,29 @@ def test_a_failed_save_leaves_the_earlier_run_whole(tmp_path, comparison):
     with pytest.raises(Exception, match="sizer"):
         broken.save(tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_two_runs_that_finish_together_do_not_mix_their_files(tmp_path, market, comparison):
+    runs = [comparison, conformal_nt.compare(market, **QUICK | {"top_k": 5})]
+    for _ in range(6):
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda run: run.save(tmp_path), runs))
+        found = conformal_nt.read_run(tmp_path)
+        (saved,) = (run for run in runs if run.summary["settings"] == found.summary["settings"])
+        assert all(found.tables[name].equals(table) for name, table in saved.tables.items())
+
+
+def test_the_demo_does_not_replace_a_users_own_run(tmp_path, comparison):
+    comparison.save(tmp_path)
+    with pytest.raises(InputError, match="holds the results of `compare`"):
+        conformal_nt.demo(out=tmp_path)
+
+
+def test_a_truncated_table_is_named(tmp_path, comparison):
+    comparison.save(tmp_path)
+    (tmp_path / "fills.parquet").write_bytes((tmp_path / "fills.parquet").read_bytes()[:900])
+    with pytest.raises(InputError, match=r"fills\.parquet: cannot be read"):
+        conformal_nt.read_run(tmp_path)
 
 
 def test_a_notebook_gets_the_report_in_a_frame(comparison):

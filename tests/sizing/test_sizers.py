@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from skfolio.optimization import InverseVolatility
+from skfolio.optimization import InverseVolatility, MeanRisk
 
 import conformal_nt
 from conformal_nt import RunError
@@ -12,7 +12,7 @@ from conformal_nt.sizing import SIZERS
 from conformal_nt.sizing.basket import CrossSection, select
 from conformal_nt.sizing.constraints import constrained
 from conformal_nt.testing import check_sizer
-from tests.support.markets import QUICK, noisy_predictions, only
+from tests.support.markets import QUICK, favouring, noisy_predictions, only
 
 
 class Halves:
@@ -55,6 +55,33 @@ def test_the_basket_takes_positive_bounded_forecasts_and_breaks_ties_by_symbol()
         0, [*"HGFEDCBA"], np.arange(8)[::-1], 8, np.ones(8, bool), Forecast(prediction), intervals, None
     )
     assert select(section, 3).tolist() == [5, 1, 0]
+
+
+def optimised(bars, **parameters):
+    options = {"horizon": 21, "top_k": 4, "max_weight": 1, "all_starts": False, "start": "2000-09-01"}
+    return conformal_nt.study(
+        favouring(bars, "S00", "S01", "S02", "S03"), bars, sizers=[MeanRisk(**parameters)], **options
+    )
+
+
+def test_an_optimiser_knows_the_symbols_and_keeps_its_budget(steady_market):
+    groups = {"S00": ["old"], "S01": ["old"], "S02": ["new"], "S03": ["new"], "S09": ["absent"]}
+    limits = {
+        "max_weights": {"S03": 0.05, "S09": 0.1},
+        "groups": groups,
+        "linear_constraints": ["old <= 0.1", "absent <= 0.2"],
+    }
+    weights = optimised(steady_market, budget=0.5, **limits).weights.pivot("symbol", index="timestamp", values="weight")
+    np.testing.assert_allclose(weights.drop("timestamp").sum_horizontal(), 0.5, atol=1e-6)
+    assert (weights["S00"] + weights["S01"]).max() < 0.1 + 1e-6
+    assert weights["S03"].max() < 0.05 + 1e-6
+
+
+@pytest.mark.parametrize("raises", [True, False])
+def test_a_solver_that_fails_gives_equal_weights_and_the_verdict_says_so(steady_market, raises):
+    run = optimised(steady_market, min_return=1.0, raise_on_failure=raises)
+    assert run.weights["weight"].unique().to_list() == [0.25]
+    assert run.verdict.startswith(f"An optimiser found no solution at {run.weights.height // 4} rebalance(s)")
 
 
 def test_the_default_cap_is_three_equal_weights(steady_market):

@@ -45,7 +45,7 @@ from tests.support.engines import (
     strategy_for,
     trades,
 )
-from tests.support.markets import QUICK, only
+from tests.support.markets import QUICK, only, rescaled
 
 FEES = MakerTakerFeeModel(Decimal("0.0005"), Decimal("0.0005"))
 
@@ -126,6 +126,24 @@ def test_a_fill_at_a_stale_tick_is_an_error(bars):
     backtest(bars, [strategy], data, bar_execution=False)
     with pytest.raises(RunError, match="an old tick"):
         strategy.raise_if_failed()
+
+
+def test_a_bad_tick_in_a_held_symbol_changes_neither_what_it_learns_nor_its_equity(bars):
+    plain, ticked = strategy_for(bars), strategy_for(bars)
+    backtest(bars, [plain])
+    clean = plain.results()
+    quiet = clean.positions.join(clean.fills, on="timestamp", how="anti").row(100, named=True)
+    backtest(
+        bars,
+        [ticked],
+        events(
+            rescaled(bars, (pl.col("timestamp") == quiet["timestamp"]) & (pl.col("symbol") == quiet["symbol"]), 100)
+        ),
+    )
+    run = ticked.results()
+    assert run.repairs["repair"].to_list() == ["changes_of_scale"] * 2
+    assert run.equity["equity"].to_list() == pytest.approx(clean.equity["equity"].to_list())
+    assert run.intervals["upper"].to_list() == pytest.approx(clean.intervals["upper"].to_list())
 
 
 def test_a_denied_order_is_an_error(bars):

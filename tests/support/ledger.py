@@ -9,12 +9,18 @@ import pytest
 def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=None):
     """Every fill's price and fee, every action, and every close's positions, cash and equity to the cent.
 
-    `events` maps a date and a symbol to its true split ratio and its dividend per old unit.
+    `events` maps a date and a symbol to its true split ratio and its dividend per old unit. Repairs of bad bars
+    are taken from the run.
     """
-    sessions = _by_date(bars)
+    sessions, events = _by_date(bars), dict(events or {})
+    for date, symbol, repair, before, after in run.repairs.rows():
+        if repair == "changes_of_scale":
+            events[date, symbol] = after / before, 0
+        elif repair.startswith("opens") and after is None:
+            next(bar for bar in sessions[date] if bar["symbol"] == symbol)["open"] = None
     borrow_bps = (0 if multipliers else 50) if borrow_bps is None else borrow_bps
     for sizer in run.summary["sizers"]:
-        book = _Book(run.summary["settings"]["cash"], multipliers, bps, borrow_bps, events or {})
+        book = _Book(run.summary["settings"]["cash"], multipliers, bps, borrow_bps, events)
         fills, actions, positions = (
             _by_date(run.tables[name].filter(sizer=sizer)) for name in ("fills", "actions", "positions")
         )

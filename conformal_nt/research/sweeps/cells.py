@@ -28,7 +28,7 @@ def forecast(bars: Any, settings: Settings) -> pl.DataFrame:
 
 def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) -> list[list[dict[str, Any]]]:
     """Each variant's trials, one per sizer. A study's variants differ only in costs, and share one pass."""
-    inputs = load_inputs(bars, variants[0], outcomes_from_predictions=mode == "study")
+    inputs = load_inputs(bars, variants[0], mode)
     if mode == "compare":
         from conformal_nt.research.compare import run_comparison
 

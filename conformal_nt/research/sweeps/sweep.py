@@ -25,7 +25,9 @@ from conformal_nt.settings.run import TABLES, Settings
 
 FORECAST_OPTIONS = (
     *ReadOptions.__struct_fields__,
+    "given",
     "horizon",
+    "delisting_return",
     "model",
     "features",
     "contracts",

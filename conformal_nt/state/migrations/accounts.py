@@ -27,10 +27,15 @@ def hold_real_units(connection: sqlite3.Connection) -> None:
     facts = {name: json.loads(text) for name, text in connection.execute("SELECT name, json FROM facts")}
     settings, multipliers = facts["settings"], facts.get("multipliers")
     sizer = settings["sizers"][0].rpartition(":")[2]
-    for (packed,) in connection.execute("SELECT npz FROM state").fetchall():
+    states = connection.execute("SELECT npz FROM state").fetchall()
+    connection.execute("DROP TABLE state")
+    connection.execute("CREATE TABLE state (last_day INTEGER PRIMARY KEY, npz BLOB NOT NULL)")
+    for column in ("split", "dividend", "delisting_return"):
+        connection.execute(f"ALTER TABLE bars ADD COLUMN {column} REAL")
+    for (packed,) in states:
         trader = trader_from(unpack(packed), settings, sizer, multipliers, at_quoted_prices=True)
         _recall_recent_bars(connection, trader, sizer)
-        connection.execute("UPDATE state SET npz = ?", (pack(trader),))
+        connection.execute("INSERT INTO state VALUES (?, ?)", (facts["last_day"], pack(trader)))
         past = _Past(connection, trader, sizer, multipliers)
         for (day,) in connection.execute("SELECT last_day FROM journal ORDER BY last_day").fetchall():
             old = unpack(connection.execute("SELECT npz FROM journal WHERE last_day = ?", (day,)).fetchone()[0])
@@ -43,6 +48,7 @@ def hold_real_units(connection: sqlite3.Connection) -> None:
                 "marks": [],
                 "jumps": [],
                 "repairs": [],
+                "read_repairs": [],
             }
             for mark in old["marks"]:
                 past.add_close(mark, fills, journal)

@@ -27,6 +27,7 @@ def trader_from(
     def real_units(quantities: dict[str, int]) -> dict[str, Decimal]:
         return {symbol: Decimal(f"{units * factor[slot[symbol]]:.15g}") for symbol, units in quantities.items()}
 
+    history = _history(pipeline["history"])
     positions, cash = book["ledger"]["positions"], book["ledger"]["cash"]
     worth = sum(
         held * (multipliers or {}).get(name, 1.0) * float(adjusted[slot[name]]) for name, held in positions.items()
@@ -51,8 +52,8 @@ def trader_from(
         "pipeline": pipeline
         | {
             "market": _market(market, close, price, factor),
-            "history": _history(pipeline["history"]),
-            "forecaster": _forecaster(pipeline["forecaster"]["models"], settings),
+            "history": history,
+            "forecaster": _forecaster(pipeline["forecaster"]["models"], history["cap"], settings),
             "portfolios": {"remembering": dict(zip([sizer], pipeline["remembering"], strict=False))},
         },
         "books": {sizer: {"ledger": ledger, "plan": plan, "suspended": {}, "carried": None, "rolling": {}}},
@@ -119,15 +120,19 @@ def _history(history: Tree) -> Tree:
     for number in range(max(session - depth, 0), session):
         total, _, count = sums[(number + 1) % len(sums)] - sums[number % len(sums)]
         daily[number % depth] = np.where(count > 0, total, np.nan)
-    return history | {"daily": daily, "cap": {"usual": 0.0}}
+    sizes = np.abs(daily[~np.isnan(daily)])
+    return history | {
+        "daily": daily,
+        "cap": {"usual": float(sizes.mean()) if len(sizes) else 0.0, "sessions": min(session, 63)},
+    }
 
 
-def _forecaster(models: list[Tree], settings: Tree) -> Tree:
+def _forecaster(models: list[Tree], daily_cap: Tree, settings: Tree) -> Tree:
     """The models were a list: that of the point forecast, if the run had one, and then that of the quantiles."""
     named = [
         model
         | {
-            "cap": {"usual": 0.0},
+            "cap": daily_cap | {"usual": daily_cap["usual"] * settings["horizon"] ** 0.5},
             "pending": [
                 {"__record__": "unlabelled rows", "features": rows, "slots": at} for rows, at in model["pending"]
             ],
