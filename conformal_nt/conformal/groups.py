@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints, known
+from conformal_nt.conformal.implied import ImpliedReturns
 from conformal_nt.conformal.sections import Forecast
-from conformal_nt.conformal.volatility import ImpliedReturns
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
 

@@ -1,7 +1,7 @@
 """Level control: feedback from resolved misses to the next intervals."""
 
 from collections import deque
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from conformal_nt.conformal.groups import ByRegime
 from conformal_nt.conformal.sections import Forecast
 from conformal_nt.state import Stateful
 
-# docs/methods.md gives the reason for each constant.
-SYMBOL_STEP, SYMBOL_LIMIT = 0.01, 1.0
-REGIME_STEP, REGIME_LIMIT = 0.04, 0.3
+LEAST_MISS_RATE = 0.001
+
+# docs/intervals.md gives the reason for each constant.
+SYMBOL_STEP, SYMBOL_LIMIT = 0.035, 1.0
+PANEL_STEP, PANEL_LIMIT, PANEL_LEAK = 0.05, 0.4, 0.0004
+REGIME_STEP, REGIME_LIMIT = 0.01, 0.3
 REGIME_CUTS, REGIME_MULTIPLES = (1 / 3, 2 / 3, 0.9), (0.75, 1.0, 1.5)
 
 
@@ -26,7 +29,20 @@ class Level(Protocol):
         """Learn from the oldest session issued. `missed`, `bounded` and `groups` describe the labels at `slots`."""
 
 
+@runtime_checkable
+class ProbingLevel(Level, Protocol):
+    """A level control that also learns from the intervals that it might have issued."""
+
+    def probes(self) -> Floats:
+        """Called after `issue`: a table of other miss rates, with a column for each pool."""
+
+    def judge(self, missed: Bools, groups: Ints, target: float) -> None:
+        """Called before `resolve`: for each row of the oldest session's table, which labels it would have missed."""
+
+
 class Fixed(Stateful):
+    """No feedback: the pools are always read at the target."""
+
     def issue(self, forecast: Forecast, pools: int, target: float) -> tuple[float, float]:
         return target, 1.0
 
@@ -54,23 +70,29 @@ class Aci(Stateful):
         pools = len(self.miss_rates)
         labels, misses = np.bincount(groups, minlength=pools), np.bincount(groups, missed, pools)
         moved = self.miss_rates + self.gamma * (target * (labels > 0) - misses / np.maximum(labels, 1))
-        self.miss_rates = np.minimum(np.maximum(moved, 0.001), 0.999)
+        self.miss_rates = np.minimum(np.maximum(moved, LEAST_MISS_RATE), 1 - LEAST_MISS_RATE)
 
 
 class Tracking(Stateful):
-    """Quantile tracking on the log of the width, with one correction per symbol and one per market regime.
+    """Quantile tracking on the log of the width, with a correction for the panel, each regime and each symbol.
 
-    A regime answers for the session's missed share, and a symbol for how it differs from that share, so one crash
-    is not counted twice. Steps shrink with the root of the labels' overlap, which is also their delay.
+    The panel answers quickly for the session's missed share, and the market's regime slowly. A symbol answers for
+    how it differs from that share, so one crash is not counted twice. Steps shrink with the root of the labels'
+    overlap, which is also their delay.
+
+    Args:
+        horizon: The sessions that a label spans.
 
     Angelopoulos, Candès and Tibshirani (2023), Conformal PID Control for Time Series Prediction.
     """
 
-    saved = ("regimes", "by_symbol", "by_regime", "pending", "gap")
+    saved = ("regimes", "panel", "by_symbol", "by_regime", "pending", "gap")
+    saved_as = "tracking"
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         self.regimes = ByRegime(horizon, REGIME_CUTS, REGIME_MULTIPLES)
+        self.panel = 0.0
         self.by_symbol = np.zeros(0)
         self.by_regime = [0.0] * (len(REGIME_CUTS) + 1)
         self.pending: deque[int] = deque()
@@ -80,7 +102,7 @@ class Tracking(Stateful):
         self.by_symbol = grown(self.by_symbol, len(forecast.prediction), 0.0)
         regime = self.regimes.assign(forecast)
         self.pending.append(regime)
-        return target, np.exp(self.by_symbol + self.by_regime[regime])
+        return target, np.exp(self.by_symbol + (self.panel + self.by_regime[regime]))
 
     def resolve(self, actual: Floats, slots: Ints, missed: Bools, bounded: Bools, groups: Ints, target: float) -> None:
         regime = self.pending.popleft()
@@ -91,10 +113,15 @@ class Tracking(Stateful):
             return
         if count < len(slots):
             slots, missed = slots[bounded], missed[bounded]
-        unit = (max(self.horizon / self.gap, 1) * target * (1 - target)) ** -0.5
+        pace = max(self.horizon / self.gap, 1) ** -0.5
         self.gap = 0
         share = int(np.count_nonzero(missed)) / count
-        moved = self.by_symbol.take(slots) + SYMBOL_STEP * unit * (missed - share)
+        moved = self.by_symbol.take(slots) + SYMBOL_STEP * pace * (missed - share)
         self.by_symbol[slots] = np.minimum(np.maximum(moved, -SYMBOL_LIMIT), SYMBOL_LIMIT)
-        shifted = self.by_regime[regime] + REGIME_STEP * unit * (share - target)
-        self.by_regime[regime] = min(max(shifted, -REGIME_LIMIT), REGIME_LIMIT)
+        excess = pace * (share - target)
+        self.panel = _within((1 - PANEL_LEAK) * self.panel + PANEL_STEP * excess, PANEL_LIMIT)
+        self.by_regime[regime] = _within(self.by_regime[regime] + REGIME_STEP * excess, REGIME_LIMIT)
+
+
+def _within(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)

@@ -10,6 +10,7 @@ from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
 
 EXPANDING_CHUNK = 32
+PROBES_PER_ROUND = 512
 
 
 class Pools(Stateful):
@@ -35,6 +36,9 @@ class Pools(Stateful):
         self.counts = np.zeros(1, np.int64)
         self.cursor = 0
         self._settle(np.empty((1, 0)))
+
+    def __len__(self) -> int:
+        return len(self.counts)
 
     def add(self, scores: Floats, groups: Ints | None = None) -> None:
         """Take in one session's scores, all finite. Without `groups` they join pool 0."""
@@ -79,12 +83,17 @@ class Pools(Stateful):
             self._settle(grown(self.settled[:, 1:-1], groups, np.inf, axis=0))
 
     def thresholds(self, coverage: float | Floats) -> Floats:
-        """Each pool's score of rank `ceil((n + 1) coverage)`, which is infinite above rank `n`."""
+        """Each pool's score of rank `ceil((n + 1) coverage)`, which is infinite above rank `n`.
+
+        `coverage` is one level, a level for each pool, or a table with a row of those for each row of the answer.
+        """
         start = self.cursor - self.cursor % self.chunk
         stop = start + self.chunk if self.window else self.cursor
         loose = self.ring[:, start:stop].reshape(len(self.counts), -1)
         size = loose.shape[1]
         ranks = np.ceil(self.counts * coverage + (coverage - 1e-9)).astype(np.int64)
+        if ranks.ndim == 2:
+            return ranked_in_both(self.settled, _between_infinities(np.sort(loose)), np.maximum(ranks, 1))
         # At most `size` loose scores lie below the answer, so it is one of them or one of these settled ones.
         if len(ranks) == 1 and size < (rank := ranks.item()) < self.settled.shape[1]:
             near = self.settled[:, rank - size : rank + 1]
@@ -120,5 +129,38 @@ class Pools(Stateful):
         self._settle(np.sort(np.concatenate((self.settled[:, 1:-1], np.sort(block)), axis=1), kind="stable"))
 
     def _settle(self, ordered: Floats) -> None:
-        edge = np.full((len(ordered), 1), np.inf)
-        self.settled = np.concatenate((-edge, ordered[:, : self.counts.max()], edge), axis=1)
+        self.settled = _between_infinities(ordered[:, : self.counts.max()])
+
+
+def ranked_in_both(long: Floats, short: Floats, ranks: Ints) -> Floats:
+    """The values of these ranks in the union of two sorted tables, without merging them.
+
+    Each table has a row per pool, from -inf to inf; `ranks` has a column per pool. The search is for how many of
+    the lowest values are in `short`. A few searches take many probes a round, and many searches take one.
+
+    >>> ranked_in_both(np.array([[-np.inf, 1, 4, np.inf]]), np.array([[-np.inf, 2, np.inf]]), np.array([[2], [3]]))
+    array([[2.],
+           [4.]])
+    """
+    pools = np.arange(len(long))
+
+    def at(table: Floats, places: Ints) -> Floats:
+        columns = table.shape[1]
+        return table.take(np.minimum(np.maximum(places, 0), columns - 1) + pools * columns)
+
+    fan = max(2, min(PROBES_PER_ROUND // ranks.size, short.shape[1]))
+    steps = np.arange(1, fan)[:, None, None]
+    stride, taken = 1, np.zeros_like(ranks)
+    while stride * fan < short.shape[1] - 1:
+        stride *= fan
+    while stride:
+        probes = taken + stride * steps
+        taken += stride * np.add.reduce(at(short, probes) < at(long, ranks + 1 - probes))
+        stride //= fan
+    found: Floats = np.maximum(at(short, taken), at(long, ranks - taken))
+    return found
+
+
+def _between_infinities(ordered: Floats) -> Floats:
+    edge = np.full((len(ordered), 1), np.inf)
+    return np.concatenate((-edge, ordered, edge), axis=1)

@@ -25,12 +25,20 @@ class Forecast(NamedTuple):
     """Whether no return can fall below -100%, as with anything but futures."""
 
 
+class Bounds(NamedTuple):
+    """The two ends of each symbol's interval."""
+
+    lower: Floats
+    upper: Floats
+
+
 class Intervals(NamedTuple):
     """Bounds are NaN without a prediction, and infinite while there are too few scores."""
 
     lower: Floats
     upper: Floats
     width: Floats
+    """`upper - lower`. With one tail it is twice the distance from the centre to the bound, and always positive."""
     scale: Floats
     """The unit of the score, before calibration."""
     miss_rate: float | Floats
@@ -39,3 +47,5 @@ class Intervals(NamedTuple):
     """The level control's factor on the width."""
     crossed: int = 0
     """How many pairs of bounds were in the wrong order, and repaired."""
+    levels: dict[float, Bounds] = {}  # noqa: RUF012  (a tuple's default, which nothing writes to)
+    """The bounds at each extra level, nested with each other and with the main interval."""

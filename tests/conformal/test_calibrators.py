@@ -11,7 +11,7 @@ import conformal_nt
 from conformal_nt import InputError
 from conformal_nt.conformal import PRESETS, Aci, Calibrator, Forecast, QuantileScore, preset
 from conformal_nt.conformal.pools import Pools
-from conformal_nt.testing import check_calibrator
+from conformal_nt.conformal.contract import check_calibrator
 from tests.support.markets import day, noisy_predictions, table
 from tests.support.shared import SHARED, needs_shared
 

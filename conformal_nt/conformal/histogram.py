@@ -1,0 +1,103 @@
+"""A long pool of scores in a fixed space."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from conformal_nt.arrays import Floats, Ints, grown
+from conformal_nt.conformal.limits import Limits
+from conformal_nt.errors import InputError
+from conformal_nt.state import Stateful
+
+# Bins are even in asinh(4 x score): each is 1.6% wide, except near zero, and they reach to ±2,750.
+SHARPNESS, REACH, BINS = 4.0, 10.0, 1280
+LONGEST_WAIT, SESSIONS_PER_WAIT = 10, 50
+MOST_ANSWERS = 16
+
+
+class Histogram(Stateful):
+    """One pool for the whole panel, as the weight in each of a fixed set of bins. Scores should be of order 1.
+
+    Old scores fade by `1 / memory` a session, so the pool settles at the weight of `memory` sessions; without a
+    memory they never fade. A long pool hardly moves in a day, so new scores wait, for up to ten sessions, and are
+    binned together.
+
+    >>> histogram = Histogram()
+    >>> histogram.add(np.arange(-9.0, 10.0))
+    >>> histogram.thresholds(0.9).round(), histogram.central(0.8).least.round()
+    (array([8.]), array([-8.]))
+    """
+
+    saved = ("weights", "waiting", "sessions")
+
+    def __init__(self, memory: int | None = None) -> None:
+        self.kept = 1 - 1 / memory if memory else 1.0
+        self.weights = np.zeros(0)
+        self.waiting: list[Floats] = []
+        self.sessions = 0.0  # how many sessions' weight the bins hold
+        self._answers: dict[Hashable, Limits] = {}
+
+    def __len__(self) -> int:
+        return 1
+
+    def add(self, scores: Floats, groups: Ints | None = None) -> None:
+        """Take in one session's scores, all finite."""
+        self.waiting.append(scores)
+
+    def seed(self, scores: Floats) -> None:
+        """Take in a fixed calibration set."""
+        self._bin([scores])
+
+    def make_room(self, groups: int) -> None:
+        if groups > 1:
+            raise InputError("a histogram is one pool for the whole panel: with a grouping, leave out histogram=True")
+
+    def thresholds(self, coverage: float | Floats) -> Floats:
+        """The score of rank `(n + 1) coverage`, to within a bin, in the shapes of `Pools.thresholds`."""
+        return self._answer(coverage, two_sided=False).most
+
+    def central(self, coverage: float | Floats) -> Limits:
+        """The limits that leave half of the misses on each side."""
+        return self._answer(coverage, two_sided=True)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._answers.clear()
+
+    def _answer(self, coverage: float | Floats, two_sided: bool) -> Limits:
+        if len(self.waiting) >= min(1 + self.sessions // SESSIONS_PER_WAIT, LONGEST_WAIT):
+            self._bin(self.waiting)
+            self.waiting = []
+        question = two_sided, (coverage.shape, coverage.tobytes()) if isinstance(coverage, np.ndarray) else coverage
+        if question not in self._answers:
+            if len(self._answers) >= MOST_ANSWERS:  # a level control may ask something new every session
+                self._answers.clear()
+            self._answers[question] = self._limits(np.atleast_1d(coverage), two_sided)
+        return self._answers[question]
+
+    def _limits(self, coverage: Floats, two_sided: bool) -> Limits:
+        weights = grown(self.weights, BINS, 0.0)
+        cumulative = weights.cumsum()
+        total = float(cumulative[-1])
+        rank = (total + 1) * ((1 + coverage) / 2 if two_sided else coverage) - 1e-9
+        if not total:
+            return Limits(rank + np.inf, rank - np.inf if two_sided else None)
+
+        def score_at(weight_below: Floats) -> Floats:
+            bins = cumulative.searchsorted(weight_below)
+            place = bins + 1 - (cumulative.take(bins) - weight_below) / weights.take(bins)
+            return np.sinh(place * (2 * REACH / BINS) - REACH) / SHARPNESS
+
+        bounded = rank <= total
+        rank = np.minimum(np.maximum(rank, 1e-12 * total), (1 - 1e-12) * total)
+        most = np.where(bounded, score_at(rank), np.inf)
+        return Limits(most, np.where(bounded, score_at(total - rank), -np.inf) if two_sided else None)
+
+    def _bin(self, sessions: list[Floats]) -> None:
+        places = (np.arcsinh(SHARPNESS * np.concatenate(sessions)) + REACH) * (BINS / (2 * REACH))
+        bins = np.minimum(np.maximum(places, 0), BINS - 1).astype(np.int64)
+        kept = self.kept ** len(sessions)
+        self.weights = kept * grown(self.weights, BINS, 0.0) + np.bincount(bins, minlength=BINS)
+        self.sessions = kept * self.sessions + len(sessions)
+        self._answers.clear()
