@@ -16,16 +16,19 @@ SYMBOLS, HORIZON, YEAR = 60, 21, 252
 rng = np.random.default_rng(0)
 
 
-def ours(name: str, years: int):
+def ours(name: str, years: int, curve: bool = True, symbols: int = SYMBOLS):
     """A calibrator with that much history, and the call that times a year of its sessions."""
-    calibrator = preset(name, HORIZON)
+    calibrator = preset(name, HORIZON, curve=curve)
 
     def milliseconds() -> float:
-        predictions, returns, outcomes = rng.normal(0, 0.02, (3, YEAR, SYMBOLS))
+        predictions, returns, outcomes = rng.normal(0, 0.02, (3, YEAR, symbols))
+        ranges = np.abs(returns) + 0.01
 
         def year() -> None:
             for session in range(YEAR):
-                calibrator.issue(Forecast(predictions[session], returns[session]))
+                calibrator.issue(
+                    Forecast(predictions[session], returns[session], true_range=ranges[session], floored=True)
+                )
                 if calibrator.due:
                     calibrator.resolve(outcomes[session])
 
@@ -85,6 +88,9 @@ def main() -> None:
     (old, time_old), (young, time_young) = ours("adaptive", 50), ours("adaptive", 5)
     show("adaptive, state after 50 / 5 years", len(old.to_bytes()) / 1e6, len(young.to_bytes()) / 1e6, "MB")
     show("adaptive, a session after 50 / 5 years", *in_turn({"old": time_old, "young": time_young}, 5).values(), "ms")
+    plain, large = ours("adaptive", 5, curve=False)[1], ours("adaptive", 1, symbols=3000)[1]
+    show("adaptive, with / without the curve", *in_turn({"with": time_young, "without": plain}, 5).values(), "ms")
+    show("adaptive, 3,000 / 60 symbols", *in_turn({"large": large, "small": time_young}, 3).values(), "ms")
     quantile_fit()
 
 

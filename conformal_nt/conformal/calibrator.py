@@ -1,5 +1,6 @@
 """The online calibrator and its queue of unresolved labels."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -34,6 +35,7 @@ PART_NAMES: dict[type, str] = {
     DtAci: "dtaci",
     Tracking: "tracking",
 }
+SYMMETRIC_HORIZONS = 12
 _CURVE_COLUMN = np.array(CURVE_LEVELS)[:, None]
 _QUARTILE_AND_MEDIAN = np.array([[0.25], [0.5]])
 
@@ -131,8 +133,9 @@ class Calibrator(Stateful):
         self.grouping = grouping or Pooled()
         self.level = level or Fixed()
         self.probing = self.level if isinstance(self.level, ProbingLevel) else None
-        self.pools = Histogram(window) if histogram else Pools(window)
         self.signed = histogram and tail == "both"
+        symmetric_for = SYMMETRIC_HORIZONS * horizon if self.signed else 0
+        self.pools = Histogram(window, symmetric_for) if histogram else Pools(window)
         self.queue: deque[Issued] = deque()
         self.held: list[Scores] = []  # resolved scores that wait for the next fold
         self.fold = 0
@@ -233,12 +236,15 @@ class Calibrator(Stateful):
         return Limits(self.pools.thresholds(coverage))
 
     def _steered(self, coverage: float | Floats, miss_rate: float | Floats) -> float | Floats:
-        """Where to read the pools for another coverage: its odds of a miss move as the main interval's have."""
+        """Where to read the pools for another coverage, when feedback has moved the main miss rate.
+
+        Every miss rate is raised to the same power, which is what a change of scale does to an exponential tail.
+        """
         if isinstance(miss_rate, float) and miss_rate == 1 - self.coverage:
             return coverage
-        miss_rate = np.minimum(np.maximum(miss_rate, 0.0), 1.0)
-        held = coverage * (1 - miss_rate) * (1 - self.coverage)
-        return held / (held + (1 - coverage) * miss_rate * self.coverage)
+        power = np.log(np.minimum(np.maximum(miss_rate, 1e-300), 1.0)) / math.log(1 - self.coverage)
+        steered: Floats = 1 - (1 - coverage) ** power
+        return steered
 
     def _width(self, forecast: Forecast, band: Band, unit: Floats, main: Bounds, groups: int | Ints) -> Floats:
         if self.tail == "both":

@@ -10,8 +10,10 @@ from conformal_nt.conformal.limits import Limits
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
 
-# Bins are even in asinh(4 x score): each is 1.6% wide, except near zero, and they reach to ±2,750.
-SHARPNESS, REACH, BINS = 4.0, 10.0, 1280
+# Bins are even in asinh(4 x score): each is 0.5% wide, except near zero, and they reach to ±2,750.
+SHARPNESS, REACH, BINS = 4.0, 10.0, 4000
+_EDGES = np.sinh(np.linspace(-REACH, REACH, BINS + 1)) / SHARPNESS
+_TOPS = np.append(_EDGES[1:], np.inf)  # past the last bin there is no bound
 LONGEST_WAIT, SESSIONS_PER_WAIT = 10, 50
 MOST_ANSWERS = 16
 
@@ -21,7 +23,8 @@ class Histogram(Stateful):
 
     Old scores fade by `1 / memory` a session, so the pool settles at the weight of `memory` sessions; without a
     memory they never fade. A long pool hardly moves in a day, so new scores wait, for up to ten sessions, and are
-    binned together.
+    binned together. For the first `symmetric_for` sessions, each score counts half on each side of zero: a few
+    overlapping labels show where the market went, and not how its tails differ.
 
     >>> histogram = Histogram()
     >>> histogram.add(np.arange(-9.0, 10.0))
@@ -31,11 +34,13 @@ class Histogram(Stateful):
 
     saved = ("weights", "waiting", "sessions")
 
-    def __init__(self, memory: int | None = None) -> None:
+    def __init__(self, memory: int | None = None, symmetric_for: int = 0) -> None:
+        self.symmetric_for = symmetric_for
         self.kept = 1 - 1 / memory if memory else 1.0
-        self.weights = np.zeros(0)
+        self.weights = np.zeros(BINS)
         self.waiting: list[Floats] = []
-        self.sessions = 0.0  # how many sessions' weight the bins hold
+        self.sessions = 0  # how many have been binned
+        self._cumulative = np.zeros(BINS)
         self._answers: dict[Hashable, Limits] = {}
 
     def __len__(self) -> int:
@@ -54,16 +59,16 @@ class Histogram(Stateful):
             raise InputError("a histogram is one pool for the whole panel: with a grouping, leave out histogram=True")
 
     def thresholds(self, coverage: float | Floats) -> Floats:
-        """The score of rank `(n + 1) coverage`, to within a bin, in the shapes of `Pools.thresholds`."""
+        """As `Pools.thresholds`, but the top of the bin that holds each score."""
         return self._answer(coverage, two_sided=False).most
 
     def central(self, coverage: float | Floats) -> Limits:
-        """The limits that leave half of the misses on each side."""
+        """The limits that leave half of the misses on each side, each at the outer edge of its bin."""
         return self._answer(coverage, two_sided=True)
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        self._answers.clear()
+        self._reweigh(grown(self.weights, BINS, 0.0))  # a migration gives no bins, only waiting scores
 
     def _answer(self, coverage: float | Floats, two_sided: bool) -> Limits:
         if len(self.waiting) >= min(1 + self.sessions // SESSIONS_PER_WAIT, LONGEST_WAIT):
@@ -77,27 +82,23 @@ class Histogram(Stateful):
         return self._answers[question]
 
     def _limits(self, coverage: Floats, two_sided: bool) -> Limits:
-        weights = grown(self.weights, BINS, 0.0)
-        cumulative = weights.cumsum()
-        total = float(cumulative[-1])
+        total = float(self._cumulative[-1])
         rank = (total + 1) * ((1 + coverage) / 2 if two_sided else coverage) - 1e-9
-        if not total:
-            return Limits(rank + np.inf, rank - np.inf if two_sided else None)
-
-        def score_at(weight_below: Floats) -> Floats:
-            bins = cumulative.searchsorted(weight_below)
-            place = bins + 1 - (cumulative.take(bins) - weight_below) / weights.take(bins)
-            return np.sinh(place * (2 * REACH / BINS) - REACH) / SHARPNESS
-
-        bounded = rank <= total
-        rank = np.minimum(np.maximum(rank, 1e-12 * total), (1 - 1e-12) * total)
-        most = np.where(bounded, score_at(rank), np.inf)
-        return Limits(most, np.where(bounded, score_at(total - rank), -np.inf) if two_sided else None)
+        rank = np.maximum(rank, 1e-9)
+        most = _TOPS.take(self._cumulative.searchsorted(rank))
+        if not two_sided:
+            return Limits(most)
+        bottoms = _EDGES.take(self._cumulative.searchsorted(total - rank, "right"))
+        return Limits(most, np.where(rank > total, -np.inf, bottoms))
 
     def _bin(self, sessions: list[Floats]) -> None:
         places = (np.arcsinh(SHARPNESS * np.concatenate(sessions)) + REACH) * (BINS / (2 * REACH))
         bins = np.minimum(np.maximum(places, 0), BINS - 1).astype(np.int64)
         kept = self.kept ** len(sessions)
-        self.weights = kept * grown(self.weights, BINS, 0.0) + np.bincount(bins, minlength=BINS)
-        self.sessions = kept * self.sessions + len(sessions)
+        self.sessions += len(sessions)
+        weights = kept * self.weights + np.bincount(bins, minlength=BINS)
+        self._reweigh((weights + weights[::-1]) / 2 if self.sessions <= self.symmetric_for else weights)
+
+    def _reweigh(self, weights: Floats) -> None:
+        self.weights, self._cumulative = weights, weights.cumsum()
         self._answers.clear()

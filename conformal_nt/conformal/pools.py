@@ -146,7 +146,8 @@ def ranked_in_both(long: Floats, short: Floats, ranks: Ints) -> Floats:
 
     def at(table: Floats, places: Ints) -> Floats:
         columns = table.shape[1]
-        return table.take(np.minimum(np.maximum(places, 0), columns - 1) + pools * columns)
+        cells: Ints = np.minimum(np.maximum(places, 0), columns - 1) + pools * columns
+        return table.take(cells)
 
     fan = max(2, min(PROBES_PER_ROUND // ranks.size, short.shape[1]))
     steps = np.arange(1, fan)[:, None, None]

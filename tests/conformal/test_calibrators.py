@@ -9,28 +9,25 @@ from hypothesis import strategies as st
 
 import conformal_nt
 from conformal_nt import InputError
-from conformal_nt.conformal import PRESETS, Aci, Calibrator, Forecast, QuantileScore, preset
-from conformal_nt.conformal.pools import Pools
+from conformal_nt.conformal import CURVE_LEVELS, PRESETS, TAILS, Aci, Calibrator, Forecast, QuantileScore, preset
 from conformal_nt.conformal.contract import check_calibrator
+from conformal_nt.conformal.pools import Pools
+from tests.conformal.sessions import run
 from tests.support.markets import day, noisy_predictions, table
 from tests.support.shared import SHARED, needs_shared
 
 ZERO = Forecast(np.zeros(1))
 
 
-def run(calibrator, forecasts, outcomes):
-    issued = []
-    for session, forecast in enumerate(forecasts):
-        issued.append(calibrator.issue(forecast))
-        if calibrator.due:
-            calibrator.resolve(np.atleast_1d(outcomes[session - calibrator.horizon]).astype(float))
-    return issued
-
-
-@pytest.mark.parametrize("refresh", ["session", "fold"])
+@pytest.mark.parametrize("tail", TAILS)
 @pytest.mark.parametrize("name", PRESETS)
-def test_every_preset_keeps_the_contract(name, refresh):
-    check_calibrator(lambda: preset(name, 3, 0.85, refresh=refresh))
+def test_every_preset_keeps_the_contract_with_each_tail(name, tail):
+    check_calibrator(lambda: preset(name, 3, 0.85, tail=tail, curve=name == "adaptive"))
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_preset_keeps_the_contract_when_refreshed_by_fold(name):
+    check_calibrator(lambda: preset(name, 3, 0.85, refresh="fold", curve=False))
 
 
 @pytest.mark.parametrize(
@@ -38,7 +35,8 @@ def test_every_preset_keeps_the_contract(name, refresh):
     [
         {"score": "scaled", "pools": "group", "window": 120},
         {"pools": "symbol", "level": "tracking", "window": 200},
-        {"score": "quantile", "pools": "regime", "level": "aci"},
+        {"score": "quantile", "pools": "regime", "level": "aci", "levels": (0.5, 0.95)},
+        {"pools": "group", "level": "dtaci", "curve": False},
     ],
 )
 def test_combined_parts_keep_the_contract(parts):
@@ -72,10 +70,20 @@ def test_pools_agree_with_sorting_everything(seed, window, percent, grouped):
         groups = rng.integers(0, 1 + session // 25, len(scores)) * grouped
         pools.add(scores, groups if grouped else None)
         history.append((scores, groups))
-        for group, threshold in enumerate(pools.thresholds(percent / 100)):
+        table = pools.thresholds(np.array([[0.001], [percent / 100], [0.999]]))
+        np.testing.assert_array_equal(table, [pools.thresholds(level) for level in (0.001, percent / 100, 0.999)])
+        for group, threshold in enumerate(table[1]):
             kept = sorted(x for values, of in history[-(window or 99) :] for x in values[of == group])
             rank = math.ceil((len(kept) + 1) * Fraction(percent, 100))
             assert threshold == (kept[rank - 1] if rank <= len(kept) else np.inf)
+
+
+@pytest.mark.parametrize(("pools", "per_session"), [(1, 900), (400, 2)])
+def test_many_levels_are_read_at_once_as_they_are_one_by_one_in_large_or_many_pools(pools, per_session):
+    rng, kept, levels = np.random.default_rng(0), Pools(), np.array(CURVE_LEVELS)
+    for _ in range(60):
+        kept.add(rng.normal(size=pools * per_session), np.arange(pools).repeat(per_session))
+        np.testing.assert_array_equal(kept.thresholds(levels[:, None]), [kept.thresholds(level) for level in levels])
 
 
 def test_a_label_is_judged_against_the_interval_that_was_issued_for_it():
@@ -104,8 +112,7 @@ def test_a_huge_residual_first_matters_a_horizon_and_one_session_later(steady_ma
     predictions = predictions.filter(pl.col("timestamp") != sessions[302])  # a holiday inside the window
     shocked = predictions.with_columns(actual=pl.when(timestamp=sessions[300]).then(9.0).otherwise("actual"))
     plain, changed = (
-        conformal_nt.calibrate(frame, horizon=5, calibrator=calibrator, curve=False).intervals
-        for frame in (predictions, shocked)
+        conformal_nt.calibrate(frame, horizon=5, calibrator=calibrator).intervals for frame in (predictions, shocked)
     )
     assert plain.filter(plain["upper"] != changed["upper"])["timestamp"].min() == sessions[300 + 5 + 1 + 1]
 
@@ -152,49 +159,12 @@ def test_a_short_history_is_unbounded_is_reported_and_changes_no_other_symbol():
         conformal_nt.study(frame.filter(pl.col("timestamp") >= day(200)), **options)
 
 
-def adaptive_on(returns, horizon, has_bars=True):
-    labels = np.array([(1 + returns[t + 1 : t + 1 + horizon]).prod(0) - 1 for t in range(len(returns))])
-    predictions = np.random.default_rng(1).normal(0.002, 0.003, returns.shape)
-    forecasts = [
-        Forecast(centre, today if has_bars else None) for centre, today in zip(predictions, returns, strict=True)
-    ]
-    lower, upper = np.array([one[:2] for one in run(preset("adaptive", horizon), forecasts, labels)]).transpose(1, 0, 2)
-    return upper - lower, (lower <= labels) & (labels <= upper)
-
-
-def test_widths_answer_a_tripling_of_volatility_within_a_week():
-    returns = np.random.default_rng(0).normal(0, 0.01, (520, 20))
-    returns[500:] *= 3
-    widths, _ = adaptive_on(returns, horizon=21)
-    assert widths[504].mean() > 1.4 * widths[499].mean()
-
-
-@pytest.mark.parametrize("has_bars", [True, False])
-def test_a_cash_like_fund_and_a_frozen_quote_are_covered(has_bars):
-    returns = np.random.default_rng(0).normal(0, 0.01, (2500, 12))
-    returns[:, 0] = 1e-4 + returns[:, 0] / 500
-    returns[300:, 1] = 0
-    widths, hits = adaptive_on(returns, 5, has_bars)
-    assert hits[400:-5, 0].mean() == pytest.approx(0.9, abs=0.035)
-    assert hits[400:-5, 1].mean() >= 0.9
-    assert (widths[400:] > 0).all()
-
-
-def test_a_new_listing_starts_with_a_width_like_the_others():
-    returns = np.random.default_rng(0).normal(0, 0.01, (320, 12))
-    returns[:300, -1] = np.nan
-    widths, _ = adaptive_on(returns, horizon=5)
-    assert widths[299:, -1] / widths[299:, :-1].mean(1) == pytest.approx(1, abs=0.4)
-
-
 def test_regimes_come_from_the_users_series_as_it_stood_at_the_decision(steady_market):
     predictions = noisy_predictions(steady_market)
     stormy = (pl.col("timestamp").rank("dense") // 30) % 2
     series = predictions.select("timestamp", value=10.0 + 20 * stormy).unique()
     predictions = predictions.with_columns(actual=pl.col("actual") * (1 + 4 * stormy))
-    intervals = conformal_nt.calibrate(
-        predictions, horizon=5, calibrator="regime", regime=series, curve=False
-    ).intervals
+    intervals = conformal_nt.calibrate(predictions, horizon=5, calibrator="regime", regime=series).intervals
     late = (
         intervals.join(series, on="timestamp")
         .tail(2400)
@@ -208,7 +178,7 @@ def test_regimes_come_from_the_users_series_as_it_stood_at_the_decision(steady_m
 def test_the_users_groups_each_get_their_own_pool(steady_market):
     groups = pl.DataFrame({"symbol": steady_market["symbol"].unique().sort(), "sector": ["a", "b", "c"] * 4})
     intervals = conformal_nt.calibrate(
-        noisy_predictions(steady_market), horizon=5, calibrator="split", pools="group", groups=groups, curve=False
+        noisy_predictions(steady_market), horizon=5, calibrator="split", pools="group", groups=groups
     ).intervals
     last = (
         intervals.tail(12)
@@ -221,6 +191,8 @@ def test_the_users_groups_each_get_their_own_pool(steady_market):
 def test_a_saved_state_is_refused_by_a_different_calibrator_and_junk_is_refused():
     with pytest.raises(InputError, match="another calibrator"):
         preset("aci", 5).load_bytes(preset("aci", 21).to_bytes())
+    with pytest.raises(InputError, match="another calibrator"):
+        preset("aci", 5).load_bytes(preset("aci", 5, tail="lower").to_bytes())
     with pytest.raises(InputError, match="not a state saved"):
         preset("aci", 5).load_bytes(b"\x80\x04K\x01.")
 

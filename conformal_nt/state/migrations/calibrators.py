@@ -63,7 +63,7 @@ def add_the_tail_and_the_histogram(state: dict[str, Any]) -> dict[str, Any]:
     # With one more score in the middle, the two tails are bounded exactly when the one threshold was.
     waiting = [np.append(_on_both_sides(scores), 0.0)] if len(scores) else []
     signed = {
-        "pools": {"weights": np.zeros(0), "waiting": waiting, "sessions": 0.0},
+        "pools": {"weights": np.zeros(0), "waiting": waiting, "sessions": 0},
         "held": [session | {"values": _on_both_sides(session["values"])} for session in state["held"]],
     }
     windows = (756, 5040) if recipe["window"] == 756 else (recipe["window"],)  # asked for, or the preset's own
