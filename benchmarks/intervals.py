@@ -44,8 +44,10 @@ def har_volatility(returns: pl.DataFrame, horizon: int) -> pl.DataFrame:
     It is Corsi's day, week and month, with a year added to carry each symbol's own level, refitted yearly on the
     rows whose horizon has passed.
     """
-    size = pl.col("change").abs()
-    cushion = 0.1 * size.rolling_mean(HAR_SPANS[-1], min_samples=21) + 1e-6  # a flat day has no logarithm
+    size, cushion = pl.col("change").abs(), pl.col("cushion")
+    # A flat day has no logarithm, and a frozen quote must not look riskless.
+    usual = returns.with_columns(usual=size.rolling_mean(HAR_SPANS[-1], min_samples=21).over("symbol"))
+    returns = usual.drop_nulls("usual").with_columns(cushion=0.1 * pl.col("usual").median().over("timestamp") + 1e-9)
     features = [f"past_{span}" for span in HAR_SPANS]
     rows = returns.with_columns(
         *(
@@ -67,8 +69,12 @@ def har_volatility(returns: pl.DataFrame, horizon: int) -> pl.DataFrame:
 
 
 def har_intervals(forecasts: pl.DataFrame, returns: pl.DataFrame, horizon: int, coverage: float) -> pl.DataFrame:
-    """Today's volatility times the quantiles of every resolved error over the volatility of its own day."""
+    """Today's volatility times the quantiles of every resolved error over the volatility of its own day.
+
+    As in `adaptive`, the forecast's own size is added in quadrature: it is all of a cash-like fund's error.
+    """
     rows = forecasts.join(har_volatility(returns, horizon), on=KEYS)
+    rows = rows.with_columns(volatility=(horizon * pl.col("volatility") ** 2 + pl.col("prediction") ** 2).sqrt())
     session = rows["session"].to_numpy()
     errors = ((rows["actual"] - rows["prediction"]) / rows["volatility"]).to_numpy()
     quantiles = np.full((rows.height, 2), [-np.inf, np.inf])

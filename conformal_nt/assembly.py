@@ -1,6 +1,6 @@
 """The one place where settings become objects."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -19,14 +19,21 @@ from conformal_nt.pipeline.market import Market
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.pipeline.trader import Trader
+from conformal_nt.pipeline.universe import Universe
 from conformal_nt.plugins import load_plugin, plugin_name
 from conformal_nt.settings.run import Settings
-from conformal_nt.sizing.portfolios import Limits, Portfolios
-from conformal_nt.sizing.sizers import SIZERS, Sizer, SizerParameters, allocator
+from conformal_nt.sizing.exposure import RiskBudget, VolatilityTarget
+from conformal_nt.sizing.loss_bound import LossBound
+from conformal_nt.sizing.portfolios import Portfolios
+from conformal_nt.sizing.rule import Limits, SizingRule
+from conformal_nt.sizing.selections import SELECTIONS
+from conformal_nt.sizing.sizers import SIZERS, Sizer, allocator
 from conformal_nt.trading.book import Book
 from conformal_nt.trading.costs import Costs
 from conformal_nt.trading.instruments import WHOLE, Instrument, Instruments
 from conformal_nt.trading.plan import TradingRules
+
+STOCK_BORROW_BPS, STOCK_MARGIN, FUTURES_MARGIN = 50.0, 0.25, 0.05
 
 
 def make_trader(
@@ -35,22 +42,42 @@ def make_trader(
     """A pipeline and a book for each sizer. A venue that is not our own simulation gives the last two arguments."""
     settings = inputs.settings
     if instruments is None:
-        instruments = make_instruments(settings, inputs.multipliers, inputs.terms)
-    costs = Costs(settings.cost_bps / 1e4, settings.cost_per_unit, settings.min_fee, settings.half_spread_bps / 1e4)
-    rules = TradingRules(costs, settings.gross, settings.band, settings.max_volume_share, venue_cash)
-    pipeline = make_pipeline(settings, inputs.tables)
-    books = [Book(sizer, settings.cash, instruments, rules) for sizer in pipeline.portfolios.sizers]
-    return Trader(pipeline, books, inputs.rate)
+        instruments = make_instruments(inputs)
+    margin = maintenance_margin(settings, instruments.usual)
+    if margin * settings.gross >= 1:
+        raise InputError(
+            f"--gross {settings.gross:g} leaves less equity than --maintenance-margin {margin:g}, so the book would be "
+            "closed at once: lower one of them"
+        )
+    costs = Costs(
+        settings.cost_bps / 1e4,
+        settings.cost_per_unit,
+        settings.min_fee,
+        settings.half_spread_bps / 1e4,
+        settings.impact,
+    )
+    rules = TradingRules(costs, settings.gross, settings.band, settings.max_volume_share, margin, venue_cash)
+    pipeline = make_pipeline(settings, inputs.tables, instruments)
+    books = [Book(sizer, settings.cash, instruments, rules) for sizer in pipeline.portfolios.rules]
+    return Trader(pipeline, books, LossBound(len(books), settings.risk_levels), inputs.rate)
 
 
-def make_instruments(
-    settings: Settings, multipliers: Mapping[str, float] | None, terms: Mapping[str, Mapping[str, Any]]
-) -> Instruments:
-    """`multipliers` makes them futures, and `terms` holds the rows of `--instruments`."""
-    step = WHOLE if multipliers else None
-    usual = Instrument(size_step=_exact(settings.size_step) or step, settles_daily=bool(multipliers))
-    listed = {symbol: replace(usual, multiplier=multiplier) for symbol, multiplier in (multipliers or {}).items()}
-    for symbol, given in terms.items():
+def maintenance_margin(settings: Settings, usual: Instrument) -> float:
+    default = FUTURES_MARGIN if usual.settles_daily else STOCK_MARGIN
+    return default if settings.maintenance_margin is None else settings.maintenance_margin
+
+
+def usual_instrument(settings: Settings, *, futures: bool) -> Instrument:
+    """The terms of a symbol that has none of its own."""
+    borrow_bps = (0.0 if futures else STOCK_BORROW_BPS) if settings.borrow_bps is None else settings.borrow_bps
+    step = _exact(settings.size_step) or (WHOLE if futures else None)
+    return Instrument(size_step=step, settles_daily=futures, borrow_rate=borrow_bps / 1e4)
+
+
+def make_instruments(inputs: Inputs) -> Instruments:
+    usual = usual_instrument(inputs.settings, futures=inputs.futures)
+    listed = {symbol: replace(usual, multiplier=size) for symbol, size in (inputs.multipliers or {}).items()}
+    for symbol, given in inputs.terms.items():
         listed[symbol] = with_terms(listed.get(symbol, usual), given)
     for symbol, instrument in listed.items():
         if instrument.settles_daily and instrument.size_step and instrument.size_step % 1:
@@ -69,27 +96,66 @@ def with_terms(instrument: Instrument, given: Mapping[str, Any]) -> Instrument:
     )
 
 
-def make_pipeline(settings: Settings, tables: UserTables, *, has_bars: bool = True) -> Pipeline:
+def make_pipeline(
+    settings: Settings, tables: UserTables, instruments: Instruments, *, has_bars: bool = True
+) -> Pipeline:
     calibrator = make_calibrator(settings)
     fits_quantiles = isinstance(calibrator.score, QuantileScore) and not tables.has_quantiles
-    sizers = {plugin_name(choice): make_sizer(choice, settings) for choice in settings.sizers}
-    limits = Limits(settings.top_k, settings.max_weight, settings.max_leverage, settings.gross)
+    market = make_market(settings, tables.declared_jumps)
     schedule = Schedule(
         rule=settings.schedule or settings.horizon,
+        sessions=settings.holding_sessions,
         start=day_of(settings.start) if settings.start else None,
         quorum=settings.quorum,
         follows_predictions=settings.schedule is None,
+        tranches=settings.tranches,
+        other_starts=settings.all_starts and bool(settings.sizers),
     )
     return Pipeline(
         user_data=tables,
-        market=Market(JumpJudge(settings.jumps, tables.declared_jumps), settings.delisting_return),
+        market=market,
+        universe=Universe(market, lambda symbol: instruments[symbol].multiplier, settings.min_traded_value),
         history=History() if has_bars else None,
         forecaster=make_forecaster(settings, fits_quantiles),
         calibrator=calibrator,
         schedule=schedule,
-        portfolios=Portfolios(sizers, limits),
-        every_session=settings.all_starts and bool(sizers),
+        portfolios=make_portfolios(settings, instruments),
     )
+
+
+def make_market(settings: Settings, declared_jumps: Collection[tuple[int, str]] = ()) -> Market:
+    judge = JumpJudge(settings.jumps, declared_jumps)
+    return Market(judge, settings.delisting_return, keeps_traded_values=bool(settings.min_traded_value))
+
+
+def make_portfolios(settings: Settings, instruments: Instruments) -> Portfolios:
+    choice = settings.selection_in_force
+    is_named = isinstance(choice, str) and choice in SELECTIONS
+    selection = SELECTIONS[choice]() if is_named else load_plugin(choice, "--selection", ("sides",), SELECTIONS)
+    return Portfolios(
+        selection,
+        [_sizing_rule(sizer, settings, getattr(selection, "balanced", False)) for sizer in settings.sizers],
+        top_k=settings.top_k,
+        buffer=settings.buffer,
+        tranches=settings.tranches,
+        can_be_shorted=lambda symbol: instruments[symbol].shortable,
+    )
+
+
+def _sizing_rule(choice: Any, settings: Settings, balanced: bool) -> SizingRule:
+    limits = Limits(
+        settings.top_k, settings.gross, settings.max_weight, settings.max_group_weight, settings.max_leverage
+    )
+    budget = target = None
+    if isinstance(choice, str) and choice == "risk-budget":
+        if settings.target_vol:
+            raise InputError("risk-budget sets its own exposure, which --target-vol would undo: use one of them")
+        budget = RiskBudget(settings.horizon, settings.loss_budget, settings.breach_rate, settings.max_leverage)
+    if settings.target_vol:
+        most_gross = settings.gross * settings.max_leverage
+        target = VolatilityTarget(settings.target_vol, most_gross, settings.sessions_per_year)
+    sizer = make_sizer(choice, settings)
+    return SizingRule(plugin_name(choice), sizer, limits, balanced=balanced, budget=budget, volatility_target=target)
 
 
 def make_calibrator(settings: Settings) -> Calibrator:
@@ -104,6 +170,9 @@ def make_calibrator(settings: Settings) -> Calibrator:
             pools=settings.pools,
             level=settings.level,
             window=settings.pool_window,
+            tail=settings.tail,
+            levels=settings.levels,
+            curve=settings.curve is not False,
         )
     own: Calibrator = load_plugin(settings.calibrator, "--calibrator", ("issue",), PRESETS)
     if (own.horizon, own.coverage) != (settings.horizon, settings.coverage):
@@ -111,16 +180,15 @@ def make_calibrator(settings: Settings) -> Calibrator:
             f"--calibrator has horizon {own.horizon} and coverage {own.coverage}, "
             f"but the run has {settings.horizon} and {settings.coverage}"
         )
+    if settings.tail not in ("both", own.tail) or settings.levels not in ((), own.levels):
+        raise InputError("your own --calibrator sets its own tail and levels: give them to its constructor")
     return own
 
 
 def make_sizer(choice: Any, settings: Settings) -> Sizer:
     """A fresh sizer from a name, an import path, a user's object or a skfolio optimiser."""
     if isinstance(choice, str) and choice in SIZERS:
-        budget = settings.loss_budget / settings.gross
-        return SIZERS[choice](
-            SizerParameters(settings.horizon, settings.coverage, budget, settings.breach_rate, settings.max_leverage)
-        )
+        return SIZERS[choice](settings.horizon, settings.coverage)
     found = load_plugin(choice, "--sizers", ("weights", "fit"), SIZERS)
     return found if hasattr(found, "weights") else allocator(found)
 

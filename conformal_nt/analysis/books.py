@@ -1,80 +1,116 @@
 """The tables of fills, actions, positions and equity, and the daily returns in them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.matrix import SessionMatrix, dates
-from conformal_nt.analysis.performance import Periods
-from conformal_nt.arrays import Floats
+from conformal_nt.analysis.benchmark import held_universe, own_benchmark
+from conformal_nt.analysis.cells import Cells, dates
+from conformal_nt.analysis.performance import Periods, until_ruin
+from conformal_nt.arrays import Floats, Ints
+from conformal_nt.data.inputs import Inputs
 from conformal_nt.pipeline.journal import Action, Fill, Journal
 
 TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String}
+MARKS = dict.fromkeys(("cash", "equity", "interest"), float)
 
 
-EQUITY = {"day": int, "sizer": str, "cash": float, "equity": float, "interest": float}
+class Conduct(NamedTuple):
+    """What each sizer held and paid, with a row per period and a column per sizer, as shares of equity."""
+
+    holdings: pl.DataFrame
+    """`timestamp, sizer, weight` for each position at each date that it was held on."""
+    days: Ints
+    """Those dates, with the ones on which nothing was."""
+    turnover: Floats
+    """One-way and per rebalance, for each sizer."""
+    short_return: Floats
+    interest: Floats
+    borrowing: Floats
+    pressure: Floats
+    """What an impact of 1 would cost an account of 1. It grows with the root of the account."""
+    impact_paid: Floats
 
 
-def book_tables(journal: Journal, matrix: SessionMatrix) -> dict[str, pl.DataFrame]:
-    by_sizer = pl.col("sizer").cast(pl.Enum(matrix.sizers))
-    return {
-        "fills": _table(journal.fills, Fill.__annotations__).sort("timestamp", by_sizer, maintain_order=True),
-        "actions": _table(journal.actions, Action.__annotations__),
-        "positions": _positions(journal, matrix),
-        "equity": _table(journal.marks, EQUITY),
-    }
-
-
-def daily_periods(
-    matrix: SessionMatrix,
-    fills: pl.DataFrame,
-    equity: pl.DataFrame,
-    rate: Callable[[int], float],
-    sessions_per_year: float,
-) -> Periods:
-    """Gross returns add each day's fees back."""
-    spent = fills.group_by("timestamp", "sizer").agg(pl.col("fee", "value").sum())
-    books = equity.join(spent, on=["timestamp", "sizer"], how="left", maintain_order="left").fill_null(0.0)
-
-    def column(name: str) -> Floats:
-        return books[name].to_numpy().reshape(-1, len(matrix.sizers))
-
-    value = column("equity")
-    before = np.where(value[:-1] > 0, value[:-1], np.inf)  # a ruined account has no further returns
-    days = matrix.days[-len(value) :]
-    return Periods(
-        days=days[1:],
-        sizers=matrix.sizers,
-        gross=(np.diff(value, axis=0) + column("fee")[1:]) / before,
-        cost=column("fee")[1:] / before,
-        traded=column("value")[1:] / before,
-        risk_free=np.array([rate(day) for day in days[:-1].tolist()]) * np.diff(days) / 365,
-        universe=np.nan_to_num(matrix.market_return[-len(value) :][1:]),
-        per_year=sessions_per_year,
-        per_horizon=matrix.horizon,
+def book_results(
+    journal: Journal, cells: Cells, inputs: Inputs, sessions_per_year: float
+) -> tuple[dict[str, pl.DataFrame], Periods, Conduct]:
+    """Gross returns add each day's fees back, those for borrowing too."""
+    sizers = pl.col("sizer").cast(pl.Enum(cells.sizers))
+    fills = _table(journal.fills, Fill.__annotations__).sort("timestamp", sizers, maintain_order=True)
+    borrowed = _borrowing(journal, cells)
+    actions = pl.concat([_table(journal.actions, Action.__annotations__), borrowed]).sort(
+        "timestamp", maintain_order=True
     )
+    equity, positions = _table(journal.marks, {"day": int, "sizer": str} | MARKS), _positions(journal, cells)
+    days = cells.days[-(equity.height // len(cells.sizers)) :]
+
+    def daily(table: pl.DataFrame, values: pl.Expr) -> Floats:
+        """Sums by session and sizer, from the second session on."""
+        cell = days.searchsorted(table["timestamp"].to_physical()) * len(cells.sizers)
+        cell += table.select(sizers.to_physical()).to_series().to_numpy()
+        sums = np.bincount(cell, table.select(values).to_series().to_numpy(), equity.height)
+        return sums.reshape(len(days), -1)[1:].astype(np.float64)
+
+    value = equity["equity"].to_numpy().reshape(len(days), -1)
+    before = np.where(value[:-1] > 0, value[:-1], np.inf)  # a ruined account has no further returns
+    borrowing = -daily(borrowed, pl.col("cash")) / before
+    cost = daily(fills, pl.col("fee")) / before + borrowing
+    risk_free = np.array([inputs.rate(day) for day in days[:-1].tolist()]) * np.diff(days) / 365
+    own = own_benchmark(cells, inputs)
+    benchmark = (
+        own(days[:-1], days[1:], risk_free)
+        if own
+        else held_universe(cells, inputs.settings.cost_rate, risk_free, inputs.futures)
+    )
+    periods = Periods(
+        days[1:], cells.sizers, *until_ruin(np.diff(value, axis=0) / before + cost, cost),
+        daily(fills, pl.col("value")) / before, risk_free, benchmark.returns, sessions_per_year, cells.horizon,
+        benchmark.traded, benchmark.name,
+    )  # fmt: skip
+    pressure = daily(fills, pl.col("value") * pl.col("pressure")) / before
+    short_profit = np.array([mark.short_profit for mark in journal.marks]).reshape(value.shape)
+    conduct = Conduct(
+        positions.select("timestamp", "sizer", "weight"), days[1:],
+        turnover=periods.traded.sum(axis=0) / 2 / cells.filled_rebalances,
+        short_return=np.diff(short_profit, axis=0) / before,
+        interest=equity["interest"].to_numpy().reshape(value.shape)[1:] / before,
+        borrowing=borrowing, pressure=pressure / np.sqrt(before), impact_paid=inputs.settings.impact * pressure,
+    )  # fmt: skip
+    tables = {"fills": fills.drop("pressure"), "actions": actions, "positions": positions, "equity": equity}
+    return tables, periods, conduct
 
 
-def _positions(journal: Journal, matrix: SessionMatrix) -> pl.DataFrame:
+def _positions(journal: Journal, cells: Cells) -> pl.DataFrame:
     marks = journal.marks
-    counts = [len(mark.closes) for mark in marks]
-    slots, quantities, exposures = map(np.concatenate, zip(*(mark.holdings for mark in marks), strict=True))
-    values = exposures * np.abs(np.concatenate([mark.closes for mark in marks]))
+    counts = [len(mark.values) for mark in marks]
+    columns = cells.column_of_slot.take(np.concatenate([mark.holdings.slots for mark in marks]))
     equity = np.repeat([mark.equity if mark.equity > 0 else np.nan for mark in marks], counts)
-    mark_numbers, columns = np.arange(len(marks)).repeat(counts), matrix.column_of_slot[slots]
-    order = np.argsort(mark_numbers * len(matrix.symbols) + columns)
+    numbers = np.arange(len(marks)).repeat(counts)
+    order = np.argsort(numbers * len(cells.symbols) + columns)
     return pl.DataFrame(
         {
             "timestamp": dates(np.repeat([mark.day for mark in marks], counts)),
-            "sizer": pl.Series([mark.sizer for mark in marks]).gather(mark_numbers),
-            "symbol": matrix.symbols.gather(columns[order]),
-            "quantity": quantities[order],
-            "weight": (values / equity)[order],
+            "sizer": pl.Series([mark.sizer for mark in marks], dtype=pl.String).gather(numbers),
+            "symbol": cells.symbols.gather(columns.take(order)),
+            "quantity": np.concatenate([mark.holdings.quantities for mark in marks]).take(order),
+            "weight": (np.concatenate([mark.values for mark in marks]) / equity).take(order),
         },
         nan_to_null=True,
     )
+
+
+def _borrowing(journal: Journal, cells: Cells) -> pl.DataFrame:
+    if not journal.borrowing:
+        return _table([], Action.__annotations__)
+    days, sizers, slots, cash = zip(*journal.borrowing, strict=True)
+    numbers = np.arange(len(days)).repeat([len(some) for some in slots])
+    frame = pl.DataFrame({"timestamp": dates(days), "sizer": sizers})[numbers]
+    symbols = cells.symbols.gather(cells.column_of_slot.take(np.concatenate(slots)))
+    frame = frame.with_columns(symbols, kind=pl.lit("borrow"), quantity=0.0, cash=np.concatenate(cash))
+    return frame.filter(pl.col("cash") != 0)
 
 
 def _table(rows: Sequence[tuple[Any, ...]], fields: dict[str, type]) -> pl.DataFrame:

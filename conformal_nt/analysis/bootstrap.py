@@ -14,6 +14,7 @@ class Differences(NamedTuple):
     """Per period, not annualised. The margins and p-values hold for all the pairs at once."""
 
     difference: Floats
+    error: Floats
     margin: Floats
     p_value: Floats
     p_value_alone: Floats
@@ -51,6 +52,7 @@ def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int)
     largest, observed = spread.max(1), np.abs(difference) / error
     return Differences(
         difference,
+        error,
         margin=np.quantile(largest, 1 - LEVEL, method="higher") * error,
         p_value=(1 + (largest[:, None] >= observed).sum(0)) / (1 + REPLICATES),
         p_value_alone=(1 + (spread >= observed).sum(0)) / (1 + REPLICATES),

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.matrix import SessionMatrix
+from conformal_nt.analysis.cells import Cells
+from conformal_nt.analysis.performance import Periods
 from conformal_nt.days import date_of
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
@@ -16,9 +17,11 @@ MOST_ROUNDED_OFF = 0.02
 MOST_NAMED = 8
 
 
-def notes_on(matrix: SessionMatrix, settings: Settings) -> Iterator[str]:
-    if "inverse-width" in matrix.sizers and _widths_are_pooled(matrix):
+def notes_on(cells: Cells, settings: Settings, periods: Periods | None) -> Iterator[str]:
+    if "inverse-width" in cells.sizers and _widths_are_pooled(cells):
         yield "This calibrator gives every symbol the same width, so inverse-width is equal weight."
+    if periods and not periods.is_long_enough:
+        yield "The window is under half a year, so nothing is annualised."
     if settings.predictions is not None:
         yield "These are your own predictions. If their model was chosen on these dates, they are not out of sample."
 
@@ -42,16 +45,36 @@ def fractions_note(fills: pl.DataFrame, instruments: Instruments) -> Iterator[st
         )
 
 
-def rounding_warning(journal: Journal, matrix: SessionMatrix) -> Iterator[str]:
-    missed = dict.fromkeys(matrix.sizers, 0.0)
+def rounding_warning(journal: Journal, cells: Cells) -> Iterator[str]:
+    missed = dict.fromkeys(cells.sizers, 0.0)
     for mark in journal.marks:
         missed[mark.sizer] += mark.rounded_off
-    filled_rebalances = max(int(matrix.rebalance[:-1].sum()), 1)
-    if (worst := max(missed.values()) / filled_rebalances) > MOST_ROUNDED_OFF:
+    if (worst := max(missed.values()) / cells.filled_rebalances) > MOST_ROUNDED_OFF:
         yield (
             f"The size steps are too coarse for this account: they miss the targets by {worst:.1%} of equity on "
             "average, so the results partly measure rounding."
         )
+
+
+def alarm_warnings(journal: Journal) -> Iterator[str]:
+    for alarm in journal.alarms:
+        if alarm.kind == "ruin":
+            yield _ruin(alarm.sizer, alarm.day)
+    calls = [alarm for alarm in journal.alarms if alarm.kind == "margin"]
+    if sizers := list(dict.fromkeys(alarm.sizer for alarm in calls)):
+        yield (
+            f"A margin call closed the book of {named(sizers)} {len(calls)} time(s), first after "
+            f"{date_of(calls[0].day)}."
+        )
+
+
+def ruin_warnings(periods: Periods) -> Iterator[str]:
+    for column in periods.ruined.nonzero()[0]:
+        yield _ruin(periods.sizers[column], int(periods.days[periods.net[:, column].argmin()]))
+
+
+def _ruin(sizer: str, day: int) -> str:
+    return f"Ruin: {sizer} lost all of its equity on {date_of(day)}, and has no Sharpe ratio."
 
 
 def solver_warning(counts: dict[str, int]) -> Iterator[str]:
@@ -64,7 +87,7 @@ def named(symbols: list[str]) -> str:
     return ", ".join(symbols[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _widths_are_pooled(matrix: SessionMatrix) -> bool:
-    held = matrix.held_rows, matrix.held_columns
-    widths, same_basket = matrix.upper[held] - matrix.lower[held], np.diff(matrix.held_rows) == 0
+def _widths_are_pooled(cells: Cells) -> bool:
+    held = cells.side != 0
+    widths, same_basket = cells.width[held], np.diff(cells.row[held]) == 0
     return bool(same_basket.any()) and np.allclose(widths[1:][same_basket], widths[:-1][same_basket], 1e-9, 0)

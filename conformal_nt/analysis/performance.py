@@ -1,4 +1,4 @@
-"""Returns by period, and the measures of them."""
+"""Returns by period, and the measures of them. docs/measures.md defines each."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -6,26 +6,31 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.matrix import dates
+from conformal_nt.analysis.cells import dates
 from conformal_nt.arrays import Bools, Floats, Ints
 
 UNIVERSE = "whole universe"
+LEAST_YEARS = 0.5  # to annualise
 
 
 @dataclass(frozen=True)
 class Periods:
-    """One row per period and one column per sizer: sessions in a backtest, horizons in a study."""
+    """One row per period and one column per sizer: sessions in a backtest, and holding periods in a study."""
 
     days: Ints
+    """On which each ends."""
     sizers: list[str]
     gross: Floats
     cost: Floats
     traded: Floats
     """Value bought and sold, as a share of equity."""
     risk_free: Floats
-    universe: Floats
+    benchmark: Floats
+    """Net of its costs."""
     per_year: float
     per_horizon: int
+    benchmark_traded: Floats | float = 0.0
+    benchmark_name: str = UNIVERSE
 
     @property
     def net(self) -> Floats:
@@ -35,12 +40,22 @@ class Periods:
     def excess(self) -> Floats:
         return self.net - self.risk_free[:, None]
 
-    def table(self, columns: dict[str, Floats], *more_names: str) -> pl.DataFrame:
+    @property
+    def ruined(self) -> Bools:
+        ruined: Bools = np.any(self.net <= -1 + 1e-12, axis=0)
+        return ruined
+
+    @property
+    def is_long_enough(self) -> bool:
+        """To annualise."""
+        return len(self.days) >= LEAST_YEARS * self.per_year
+
+    def table(self, days: Ints, columns: dict[str, Floats], *more_names: str) -> pl.DataFrame:
         """Arrays shaped like `gross`, with a further column for each of `more_names`, in long form."""
         names = [*self.sizers, *more_names]
-        sizers = pl.Series("sizer", names).gather(np.tile(np.arange(len(names)), len(self.days)))
-        values = (pl.Series(name, matrix.ravel()) for name, matrix in columns.items())
-        return pl.DataFrame([dates(self.days.repeat(len(names))), sizers, *values])
+        sizers = pl.Series("sizer", names).gather(np.tile(np.arange(len(names)), len(days)))
+        values = (pl.Series(name, grid.ravel()) for name, grid in columns.items())
+        return pl.DataFrame([dates(days.repeat(len(names))), sizers, *values])
 
     def where(self, kept: Bools) -> Self:
         arrays: dict[str, Any] = {
@@ -48,10 +63,23 @@ class Periods:
         }
         return replace(self, **arrays)
 
+    def dearer_by(self, rate: float) -> Self:
+        """With `rate` more to pay on all that is traded."""
+        return replace(
+            self, cost=self.cost + rate * self.traded, benchmark=self.benchmark - rate * self.benchmark_traded
+        )
+
 
 def per_year(days: Ints) -> float:
     """How often these days come."""
     return 365.25 * (len(days) - 1) / int(days[-1] - days[0]) if len(days) > 1 else 252.0
+
+
+def until_ruin(gross: Floats, cost: Floats) -> tuple[Floats, Floats]:
+    """A loss of everything is -100%, and nothing follows it."""
+    lost = gross - cost <= -1
+    after = lost.cumsum(axis=0) - lost > 0
+    return np.where(after, 0.0, np.where(lost, cost - 1, gross)), np.where(after, 0.0, cost)
 
 
 def sharpe(excess: Floats, periods_per_year: float) -> Floats:
@@ -74,36 +102,46 @@ def drawdown(returns: Floats) -> Floats:
     return falls
 
 
-def measures(returns: Floats, risk_free: Floats, periods_per_year: float) -> dict[str, float]:
-    excess = returns - risk_free
+def beta_of(excess: Floats, benchmark_excess: Floats) -> float:
+    centred = benchmark_excess - benchmark_excess.mean()
+    return float(excess @ centred / (centred @ centred)) if centred @ centred > 1e-30 else np.nan
+
+
+def measures(returns: Floats, periods: Periods) -> dict[str, float]:
+    """Yearly figures are NaN for under half a year, and so are the ratios of a book that was ruined."""
+    yearly = periods.per_year if periods.is_long_enough and len(returns) > 1 else np.nan
+    total = float(growth(returns)[-1])
+    for_ratios = yearly if total > 1e-12 else np.nan
+    excess, benchmark_excess = returns - periods.risk_free, periods.benchmark - periods.risk_free
     downside = float(np.sqrt(np.mean(np.minimum(excess, 0) ** 2)))
+    active, beta = returns - periods.benchmark, beta_of(excess, benchmark_excess)
+
+    def spread(values: Floats) -> float:
+        return float(values.std(ddof=1) * yearly**0.5) if len(values) > 1 else np.nan
+
     return {
-        "sharpe": float(sharpe(excess, periods_per_year)),
-        "sortino": float(excess.mean() / downside * periods_per_year**0.5) if downside else np.nan,
-        "ann_return": float(growth(returns)[-1] ** (periods_per_year / len(returns)) - 1),
-        "volatility": float(returns.std(ddof=1) * periods_per_year**0.5) if len(returns) > 1 else np.nan,
+        "sharpe": float(sharpe(excess, for_ratios)),
+        "sortino": float(excess.mean() / downside * for_ratios**0.5) if downside else np.nan,
+        "ann_return": total ** (yearly / len(returns)) - 1 if yearly > 0 else np.nan,
+        "total_return": total - 1,
+        "volatility": spread(returns),
         "max_drawdown": float(drawdown(returns).min()),
         "win_rate": float((returns > 0).mean()),
+        "alpha": float((excess.mean() - beta * benchmark_excess.mean()) * for_ratios),
+        "beta": beta if for_ratios > 0 else np.nan,
+        "tracking_error": spread(active),
+        "information_ratio": float(sharpe(active, for_ratios)),
     }
 
 
-def weight_measures(weights: pl.DataFrame, rebalances: int, starts_in_cash: bool) -> dict[str, dict[str, float]]:
-    """Turnover is one-way: the mean, over rebalances after the first, of half the change in target weights.
-
-    A first rebalance that holds only cash has no rows.
-    """
-    weight = pl.col("weight")
-    # Every holding is listed once more, at zero or at its new weight, so a symbol's last row is its last weight.
-    change = (weight - weight.shift(fill_value=0.0).over("sizer", "symbol")).abs()
-    by_date = (
-        weights.with_columns(change=change)
-        .group_by("sizer", "timestamp", maintain_order=True)
-        .agg(pl.col("change").sum(), total=weight.sum(), top=weight.max(), names=weight.sum() ** 2 / (weight**2).sum())
-    )
-    table = by_date.group_by("sizer").agg(
-        avg_turnover=pl.col("change").slice(0 if starts_in_cash else 1).sum() / 2 / max(rebalances - 1, 1),
-        avg_exposure=pl.col("total").sum() / rebalances,
-        avg_largest_weight=pl.col("top").filter(pl.col("total") > 0).mean(),
-        effective_names=pl.col("names").drop_nans().mean(),
-    )
-    return {row.pop("sizer"): row for row in table.iter_rows(named=True)}
+def calendar_returns(periods: Periods) -> pl.DataFrame:
+    """Net returns compounded by month, and by year with a null `month`. A period belongs to the date it ends on."""
+    net = np.column_stack((periods.net, periods.benchmark))
+    table = periods.table(periods.days, {"return": net}, periods.benchmark_name)
+    table = table.with_columns(year=pl.col("timestamp").dt.year(), month=pl.col("timestamp").dt.month())
+    compounded = (1 + pl.col("return")).product() - 1
+    by = [
+        table.group_by("sizer", *keys, maintain_order=True).agg(compounded.alias("return"))
+        for keys in (["year", "month"], ["year"])
+    ]
+    return pl.concat(by, how="diagonal")

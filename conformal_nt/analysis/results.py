@@ -1,114 +1,173 @@
-"""A run's tables and summary, put together from its journal."""
+"""A run's tables and summary, put together from its journal. Every figure describes the window."""
 
 from collections import Counter
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.books import book_tables, daily_periods
+from conformal_nt.analysis import notes
+from conformal_nt.analysis.books import Conduct, book_results
+from conformal_nt.analysis.cells import Cells, dates
 from conformal_nt.analysis.coverage import coverage_tables, coverage_verdict
-from conformal_nt.analysis.labelled import LabelledReturns
-from conformal_nt.analysis.matrix import SessionMatrix
-from conformal_nt.analysis.notes import fractions_note, jumps_note, notes_on, rounding_warning, solver_warning
+from conformal_nt.analysis.in_force import settings_in_force
 from conformal_nt.analysis.nothing_traded import require_fills, require_positions
-from conformal_nt.analysis.performance import per_year
-from conformal_nt.analysis.signal import describe_signal, rank_ic
-from conformal_nt.analysis.sizer_results import SizerResults
+from conformal_nt.analysis.performance import Periods, growth, per_year
+from conformal_nt.analysis.risk import risk_summary, risk_tables
+from conformal_nt.analysis.signal import measure_signal
+from conformal_nt.analysis.sizer_results import sizer_results
+from conformal_nt.analysis.tracks import Tracks
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.survey import repairs_table
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
+from conformal_nt.forecast.history import History
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.plugins import plugin_name
-from conformal_nt.trading.book import Book
-
-CURVE = pl.Schema({"calibrator": pl.String} | dict.fromkeys(("target", "coverage", "error"), pl.Float64))
+from conformal_nt.sizing.book_scale import shares_of_scale
+from conformal_nt.trading.instruments import Instruments
 
 
 class Results:
     """Add the sizers' results with `add_books` or `add_study`, then `finish`."""
 
-    def __init__(self, inputs: Inputs, pipeline: Pipeline, journal: Journal) -> None:
+    def __init__(self, inputs: Inputs, pipeline: Pipeline, journal: Journal, instruments: Instruments) -> None:
         if not journal.entries:
             raise InputError("nothing traded: no session has been taken in")
-        self.inputs, self.pipeline, self.journal = inputs, pipeline, journal
+        self.inputs, self.pipeline, self.journal, self.instruments = inputs, pipeline, journal, instruments
         self.settings = inputs.settings
-        self.matrix = SessionMatrix(pipeline, journal)
-        self.sessions_per_year = self.settings.sessions_per_year or per_year(self.matrix.days)
-        self.counts = dict(pipeline.counts)
+        self.cells = cells = Cells(pipeline, journal)
+        self.last_day = int(cells.days[-1])
+        self.sessions_per_year = self.settings.sessions_per_year or per_year(cells.days)
+        self.counts = dict(pipeline.counts) | Counter(f"bars.{repair.repair}" for repair in journal.repairs)
         if inputs.panel and inputs.tables.predictions is not None and self.settings.prediction_kind == "return":
-            self.counts["predictions_without_a_bar"] = inputs.tables.predictions.height - int(self.matrix.issued.sum())
-        self.counts |= Counter(f"bars.{repair.repair}" for repair in journal.repairs)
-        self.notes = [*inputs.notes, *jumps_note(journal)]
-        self.warnings = [*solver_warning(self.counts)]  # these lead the verdict
+            given = inputs.tables.predictions.filter(pl.col("timestamp") <= date_of(self.last_day)).height
+            self.counts["predictions_without_a_bar"] = given - int(cells.issued.sum())
+        self.notes = [*inputs.notes, *notes.jumps_note(journal)]
+        self.warnings = [*notes.solver_warning(self.counts)]  # these lead the verdict
         self.tables: dict[str, pl.DataFrame] = {}
-        self.sizers: SizerResults | None = None
-        self.rivals: dict[str, SessionMatrix] = {}
-        self.curve: list[tuple[str, float, float, float]] = []
+        self.rivals: dict[str, Cells] = {}
+        self.periods: Periods | None = None
+        self._conduct: Conduct | None = None
+        self._tracks: Tracks | None = None
 
-    def add_books(self, books: Mapping[str, Book]) -> None:
-        require_positions(self.matrix, self.settings)
-        require_fills(len(self.journal.fills), self.settings)
-        self.tables |= book_tables(self.journal, self.matrix)
-        fills, equity = self.tables["fills"], self.tables["equity"]
-        self.notes += fractions_note(fills, next(iter(books.values())).instruments)
-        self.warnings += rounding_warning(self.journal, self.matrix)
-        periods = daily_periods(self.matrix, fills, equity, self.inputs.rate, self.sessions_per_year)
-        self.sizers = SizerResults(periods, self._labelled(), headline="net")
+    def add_books(self, *, may_be_empty: bool = False) -> None:
+        """With `may_be_empty`, a run that has yet to trade is no error, and has only its intervals."""
+        journal, cells = self.journal, self.cells
+        if may_be_empty and not journal.fills:
+            return
+        require_positions(cells, self.settings)
+        require_fills(len(journal.fills), self.settings)
+        tables, self.periods, self._conduct = book_results(journal, cells, self.inputs, self.sessions_per_year)
+        self.tables |= tables
+        self._tracks = Tracks(
+            cells, self.inputs, self.instruments, self.sessions_per_year, self.pipeline.schedule.sparse
+        )
+        self.notes += notes.fractions_note(tables["fills"], self.instruments)
+        self.warnings += [*notes.alarm_warnings(journal), *notes.rounding_warning(journal, cells)]
+        if journal.bounds:
+            state = cells.state[1][-len(journal.bounds) :]
+            self.tables |= risk_tables(journal.bounds, cells.sizers, self.settings.risk_levels, state)
+            self.tables["risk_shares"] = self._risk_shares()
 
     def add_study(self, sparse: bool) -> None:
-        require_positions(self.matrix, self.settings)
-        labelled, rows = self._labelled(), self.matrix.rebalance.nonzero()[0]
-        periods = labelled.periods(rows, per_year(self.matrix.days[rows]) if sparse else None)
+        cells = self.cells
+        require_positions(cells, self.settings)
+        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, sparse)
+        periods, followed = self._tracks.study()
         if not len(periods.days):
             raise InputError("nothing traded: no basket has a resolved label")
-        self.counts["basket_members_without_a_label"] = labelled.unlabelled
-        self.tables["returns"] = periods.table({"return": periods.gross, "net_return": periods.net})
-        self.sizers = SizerResults(periods, labelled, headline="gross")
+        self.periods, self.last_day = periods, max(self.last_day, int(periods.days[-1]))
+        self.counts["basket_members_without_a_label"] = followed.unlabelled
+        decided = cells.days[[decision.row for decision in followed.decisions]]
+        self.tables["returns"] = periods.table(decided, {"return": periods.gross, "net_return": periods.net})
+        self.warnings += notes.ruin_warnings(periods)
+        equity = self.settings.cash * np.vstack((np.ones(len(cells.sizers)), growth(periods.net)[:-1]))
+        # As in the published study, turnover leaves out the purchase of the first basket.
+        turnover = periods.traded[1:].sum(axis=0) / 2 / max(len(decided) - 1, 1)
+        self._conduct = Conduct(
+            cells.weights(), decided, turnover, followed.short_earned - followed.borrowing, followed.interest,
+            followed.borrowing, followed.pressure, self.settings.impact * followed.pressure * np.sqrt(equity),
+        )  # fmt: skip
 
     def finish(self, sources: dict[str, dict[str, str]]) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
         """The summary and the tables."""
-        settings, matrix = self.settings, self.matrix
-        tables = {"intervals": matrix.intervals()} | self.tables
+        settings, cells = self.settings, self.cells
+        calibrations = {plugin_name(settings.calibrator): cells} | self.rivals
+        with ThreadPoolExecutor(1) as beside:  # polars and numpy let go of the interpreter while they work
+            signal, intervals = beside.submit(measure_signal, cells), beside.submit(cells.intervals)
+            coverage = coverage_tables(calibrations, settings.coverage)
+            summary, sized = (
+                self._sizers() if self.periods else ({"verdict": coverage_verdict(coverage, settings.coverage)}, {})
+            )
+        tables = {"intervals": intervals.result()} | self.tables | sized | coverage | signal.result().tables
         tables["repairs"] = repairs_table(self.inputs.repaired_bars, self.journal.read_repairs + self.journal.repairs)
-        with ThreadPoolExecutor(1) as beside:
-            ranking = beside.submit(rank_ic, tables["intervals"], settings.horizon)
-            tables |= coverage_tables({plugin_name(settings.calibrator): matrix} | self.rivals, settings.coverage)
-            tables["curve"] = pl.DataFrame(self.curve, CURVE, orient="row")
-            notes = [*self.notes, *notes_on(matrix, settings)]
-            summary: dict[str, Any] = {"verdict": coverage_verdict(tables, settings.coverage)}
-            if self.sizers:
-                summary, more = self.sizers.complete()
-                tables |= more
-        warns, signal = describe_signal(ranking.result())
-        counts = self.inputs.repairs | self.counts | {"unbounded_intervals": int(np.isinf(matrix.lower).sum())}
+        unbounded = int(np.count_nonzero(np.isinf(cells.width) & cells.in_window))
+        counts = self.inputs.repairs | self.counts | {"unbounded_intervals": unbounded}
+        shorted = bool((cells.side < 0).any())
         summary |= {
             "verdict": " ".join([*self.warnings, summary["verdict"]]),
-            "signal": {"warning": warns, "text": signal},
-            "ic": ranking.result(),
+            "warnings": self.warnings,
+            "window": {"first": str(date_of(cells.days[cells.first_row])), "last": str(date_of(self.last_day))},
+            "signal": signal.result().tested,
+            "ic": signal.result().published,
             "calibrators": {row.pop("calibrator"): row for row in tables["calibrators"].to_dicts()},
             "data": {
-                "symbols": len(matrix.symbols),
-                "sessions": len(matrix.days),
-                "first": str(date_of(matrix.days[0])),
-                "last": str(date_of(matrix.days[-1])),
+                "symbols": len(cells.symbols),
+                "sessions": len(cells.days),
+                "first": str(date_of(cells.days[0])),
+                "last": str(date_of(cells.days[-1])),
                 "sessions_per_year": self.sessions_per_year,
-                "market_state": matrix.state[0],
+                "market_state": cells.state[0],
             },
-            "notes": notes,
+            "notes": [*self.notes, *notes.notes_on(cells, settings, self.periods)],
             "repairs": {name: count for name, count in counts.items() if count},
             "settings": settings.to_json(),
+            "in_force": settings_in_force(
+                settings, self.pipeline, self.instruments.usual, traded="fills" in tables, shorted=shorted
+            ),
             "inputs": sources,
         }
-        if "fills" in tables:
-            for sizer, figures in summary["sizers"].items():
-                figures["fees_paid"] = round(float(tables["fills"].filter(sizer=sizer)["fee"].sum()), 2)
-                figures["final_equity"] = round(tables["equity"].filter(sizer=sizer)["equity"][-1], 2)
         return summary, tables
 
-    def _labelled(self) -> LabelledReturns:
-        return LabelledReturns(self.matrix, self.settings, self.inputs.rate, self.sessions_per_year)
+    def _sizers(self) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
+        assert self.periods
+        assert self._conduct
+        assert self._tracks
+        traded = "fills" in self.tables
+        starts = self._tracks.by_start()
+        summary, tables = sizer_results(
+            self.periods, self._conduct, starts, "net" if traded else "gross", self.settings.impact
+        )
+        tables["weights"] = self.cells.weights() if traded else self._conduct.holdings
+        if "risk-budget" in self.cells.sizers:
+            summary["risk_budget"] = self._tracks.breaches("risk-budget")
+        if "risk" in self.tables:
+            shown = "inverse-width" if "inverse-width" in self.cells.sizers else self.cells.sizers[0]
+            summary["risk"] = risk_summary(self.tables, shown)
+        for column, (sizer, figures) in enumerate(summary["sizers"].items()):
+            figures["ruined"] = bool(self.periods.ruined[column])
+            if traded:
+                figures["fees_paid"] = round(float(self.tables["fills"].filter(sizer=sizer)["fee"].sum()), 2)
+                figures["final_equity"] = round(self.tables["equity"].filter(sizer=sizer)["equity"][-1], 2)
+        return summary, tables
+
+    def _risk_shares(self) -> pl.DataFrame:
+        assert self.pipeline.history
+        last = [mark for mark in self.journal.marks[-len(self.cells.sizers) :] if mark.equity > 0]
+        books = {mark.sizer: (mark.holdings.slots, mark.values / mark.equity) for mark in last}
+        return risk_shares(self.pipeline.history, self.pipeline.market.listings.symbols, self.last_day, books)
+
+
+def risk_shares(history: History, symbols: list[str], day: int, books: dict[str, Any]) -> pl.DataFrame:
+    """Each position's part of the last bound. `books` has each one's slots and weights."""
+    rows = [
+        (name, symbols[slot], weight, share)
+        for name, (slots, weights) in books.items()
+        for slot, weight, share in zip(slots, weights, shares_of_scale(history, slots, weights), strict=True)
+    ]
+    schema = {"sizer": pl.String, "symbol": pl.String, "weight": pl.Float64, "share": pl.Float64}
+    table = pl.DataFrame(rows, schema, orient="row").sort("sizer", "share", descending=[False, True])
+    return table.select(dates([day] * table.height), pl.all())

@@ -17,7 +17,8 @@ type Command = Callable[..., None]
 Out = Annotated[Path | None, typer.Option(help="The folder for the results.", show_default=False)]
 Bars = Annotated[str, typer.Argument(help="Daily bars: a file, a folder, a glob or a catalog.", show_default=False)]
 FOR_SOME_COMMANDS = {"out", "bars", "sizer", "close_time", "deadline_hours"}  # one file can serve them all
-METAVARS = {int: "N", float: "NUMBER", "start": "DATE", "risk_free": "RATE|FILE"} | dict.fromkeys(TABLES[:-1], "FILE")
+METAVARS = {int: "N", float: "NUMBER", "start": "DATE", "end": "DATE"} | dict.fromkeys(TABLES, "FILE")
+METAVARS |= {"risk_free": "RATE|FILE", "benchmark": "SYMBOL|FILE"}
 
 
 def with_options(group: type[Options], *, without: Collection[str] = ()) -> Callable[[Command], Command]:

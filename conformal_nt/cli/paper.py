@@ -9,7 +9,7 @@ import typer
 import conformal_nt
 from conformal_nt.cli.options import Bars, with_options
 from conformal_nt.errors import InputError
-from conformal_nt.settings.paper import CHANGEABLE, PaperSettings
+from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
 
 if TYPE_CHECKING:
     from conformal_nt.paper.commands import Update
@@ -22,7 +22,7 @@ app = typer.Typer(help="Run one sizer forward on a simulated account.", no_args_
 
 
 @app.command()
-@with_options(PaperSettings, without=("sizers", "versus", "curve", "all_starts"))
+@with_options(PaperSettings, without=(*NOT_ON_PAPER, "all_starts"))
 def init(
     account: Account,
     bars: Bars,

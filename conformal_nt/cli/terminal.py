@@ -73,6 +73,15 @@ def show_status(status: "Status") -> None:
         band = f"; chance allows {coverage['chance_low']:.1%} to {coverage['chance_high']:.1%}"
         band = "" if math.isnan(coverage["chance_low"]) else band
         console.print(f"Coverage over the last {coverage['sessions']} sessions: {coverage['observed']:.1%}{band}.")
+    for risk in summary["risk"]:
+        level = f"{100 * risk['level']:g}%"
+        if risk["var"] is None:
+            console.print(f"The {level} loss bound has too few scores yet.")
+        else:
+            console.print(
+                f"Tomorrow's {level} loss bound: {risk['var']:,.0f} now and {risk['var_after_orders']:,.0f} after the "
+                f"waiting orders. A loss beyond it averages {risk['es']:,.0f} and {risk['es_after_orders']:,.0f}."
+            )
     price = {"symbol": ("Symbol", ""), "price": ("Last close", ",.6g")}
     positions = price | {"shares": ("Held", ",.10g"), "value": ("Value", ",.2f"), "weight": ("Weight", ".1%")}
     reasons = {name: (name.capitalize(), ".2%") for name in ("prediction", "lower", "upper", "weight")}

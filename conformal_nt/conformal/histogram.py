@@ -36,7 +36,7 @@ class Histogram(Stateful):
 
     def __init__(self, memory: int | None = None, symmetric_for: int = 0) -> None:
         self.symmetric_for = symmetric_for
-        self.kept = 1 - 1 / memory if memory else 1.0
+        self.memory = memory or np.inf
         self.weights = np.zeros(BINS)
         self.waiting: list[Floats] = []
         self.sessions = 0  # how many have been binned
@@ -71,7 +71,7 @@ class Histogram(Stateful):
         self._reweigh(grown(self.weights, BINS, 0.0))  # a migration gives no bins, only waiting scores
 
     def _answer(self, coverage: float | Floats, two_sided: bool) -> Limits:
-        if len(self.waiting) >= min(1 + self.sessions // SESSIONS_PER_WAIT, LONGEST_WAIT):
+        if len(self.waiting) >= min(1 + min(self.sessions, self.memory) // SESSIONS_PER_WAIT, LONGEST_WAIT):
             self._bin(self.waiting)
             self.waiting = []
         question = two_sided, (coverage.shape, coverage.tobytes()) if isinstance(coverage, np.ndarray) else coverage
@@ -94,7 +94,7 @@ class Histogram(Stateful):
     def _bin(self, sessions: list[Floats]) -> None:
         places = (np.arcsinh(SHARPNESS * np.concatenate(sessions)) + REACH) * (BINS / (2 * REACH))
         bins = np.minimum(np.maximum(places, 0), BINS - 1).astype(np.int64)
-        kept = self.kept ** len(sessions)
+        kept = (1 - 1 / self.memory) ** len(sessions)
         self.sessions += len(sessions)
         weights = kept * self.weights + np.bincount(bins, minlength=BINS)
         self._reweigh((weights + weights[::-1]) / 2 if self.sessions <= self.symmetric_for else weights)

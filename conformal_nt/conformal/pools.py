@@ -27,6 +27,7 @@ class Pools(Stateful):
     """
 
     settled: Floats
+    _highest: Floats
     saved = ("ring", "counts", "cursor")
 
     def __init__(self, window: int | None = None) -> None:
@@ -87,9 +88,7 @@ class Pools(Stateful):
 
         `coverage` is one level, a level for each pool, or a table with a row of those for each row of the answer.
         """
-        start = self.cursor - self.cursor % self.chunk
-        stop = start + self.chunk if self.window else self.cursor
-        loose = self.ring[:, start:stop].reshape(len(self.counts), -1)
+        loose = self._loose()
         size = loose.shape[1]
         ranks = np.ceil(self.counts * coverage + (coverage - 1e-9)).astype(np.int64)
         if ranks.ndim == 2:
@@ -104,6 +103,25 @@ class Pools(Stateful):
         candidates.partition(size, axis=1)
         return candidates[:, size].copy()
 
+    def tail_means(self, coverage: Floats) -> Floats:
+        """Each pool's mean of the scores from its threshold's rank up, which is infinite where the threshold is.
+
+        >>> pools = Pools()
+        >>> pools.add(np.arange(1.0, 20.0))
+        >>> pools.tail_means(np.array([0.9]))
+        array([18.5])
+        """
+        sizes = self.counts + 1 - np.ceil(self.counts * coverage + (coverage - 1e-9)).astype(np.int64)
+        most = max(int(sizes.max()), 1)
+        if self._highest.shape[1] < most:  # the top of the settled scores changes only with them
+            negated = np.where(np.isfinite(self.settled), -self.settled, np.inf)
+            self._highest = grown(np.sort(negated)[:, : most + self.chunk], most + self.chunk, np.inf)
+        loose = self._loose()
+        negated = np.concatenate((self._highest[:, :most], np.where(loose < np.inf, -loose, np.inf)), axis=1)
+        negated.sort()
+        sums = negated[:, :most].cumsum(axis=1)[np.arange(len(sizes)), sizes - 1]
+        return np.where(sizes > 0, -sums / np.maximum(sizes, 1), np.inf)
+
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | ({} if self.window else {"settled": self.settled})
 
@@ -112,7 +130,12 @@ class Pools(Stateful):
         if self.window:
             self._next_chunk()
         else:
-            self.settled = state["settled"]
+            self._settle(state["settled"][:, 1:-1])
+
+    def _loose(self) -> Floats:
+        start = self.cursor - self.cursor % self.chunk
+        stop = start + self.chunk if self.window else self.cursor
+        return self.ring[:, start:stop].reshape(len(self.counts), -1)
 
     def _next_chunk(self) -> None:
         groups = len(self.counts)
@@ -130,6 +153,7 @@ class Pools(Stateful):
 
     def _settle(self, ordered: Floats) -> None:
         self.settled = _between_infinities(ordered[:, : self.counts.max()])
+        self._highest = np.zeros((len(ordered), 0))
 
 
 def ranked_in_both(long: Floats, short: Floats, ranks: Ints) -> Floats:

@@ -1,5 +1,6 @@
 """Everything that a run reads."""
 
+import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
+from conformal_nt.data.benchmark import read_levels
 from conformal_nt.data.guards import (
     check_bar_spacing,
     check_booked_labels,
@@ -24,8 +26,10 @@ from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.rates import read_rates
 from conformal_nt.data.survey import declared_jumps
 from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_instruments, read_series
+from conformal_nt.data.universe import read_universe
 from conformal_nt.data.user_tables import Series, UserTables
 from conformal_nt.errors import InputError
+from conformal_nt.settings.base import flag
 from conformal_nt.settings.run import Settings, as_rate
 
 HIGHEST_RATE = 0.5
@@ -39,10 +43,16 @@ class Inputs:
     groups: dict[str, str] | None = None
     multipliers: dict[str, float] | None = None
     terms: dict[str, dict[str, Any]] = field(default_factory=dict)
+    benchmark: Loaded | None = None
+    """The levels of `--benchmark`, if it is a file."""
     rate: Callable[[int], float] = lambda day: 0.0
     repairs: dict[str, int] = field(default_factory=dict)
     repaired_bars: list[pl.DataFrame] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def futures(self) -> bool:
+        return bool(self.multipliers or (self.panel and self.panel.futures))
 
     def take(self, role: str, loaded: Loaded) -> pl.DataFrame:
         """Keep what a reader had to say."""
@@ -61,9 +71,15 @@ def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -
     inputs = Inputs(settings)
     if bars is not None:
         loaded = read_bars(bars, settings, futures=settings.contracts is not None)
-        inputs.panel = panel_of(inputs.take("bars", loaded), loaded.name, settings.contracts is not None)
+        inputs.panel = panel_of(
+            inputs.take("bars", _until(loaded, settings.end)), loaded.name, settings.contracts is not None
+        )
+        _require_volume(inputs.panel, settings)
         check_bar_spacing(inputs.panel, settings.horizon, settings.is_given("horizon"))
+    else:
+        _require_volume(None, settings)
     dated = read_tables(inputs)
+    dated |= {role: _until(dated[role], settings.end) for role in dated.keys() & {"predictions", "features"}}
     if inputs.panel and job == "paper" and "predictions" in dated:  # a live account's may run ahead of its bars
         due = dated["predictions"].frame.filter(pl.col("timestamp").to_physical() <= inputs.panel.days[-1])
         dated["predictions"] = replace(dated["predictions"], frame=due)
@@ -81,6 +97,20 @@ def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -
     return inputs
 
 
+def _until(loaded: Loaded, end: datetime.date | None) -> Loaded:
+    if end is None:
+        return loaded
+    if (frame := loaded.frame.filter(pl.col("timestamp") <= end)).is_empty():
+        raise InputError(f"{loaded.name} starts on {loaded.frame['timestamp'][0]}, after --end {end}")
+    return replace(loaded, frame=frame, rows=[rows.filter(pl.col("timestamp") <= end) for rows in loaded.rows])
+
+
+def _require_volume(panel: Panel | None, settings: Settings) -> None:
+    for option in ("min_traded_value", "impact", "max_volume_share"):
+        if getattr(settings, option) and not (panel and "volume" in panel.columns):
+            raise InputError(f"{flag(option)} needs bars with a volume")
+
+
 def panel_of(bars: pl.DataFrame, name: str, has_contracts: bool) -> Panel:
     return Panel(as_futures(bars) if has_contracts or "backadj_close" in bars.columns else bars, name)
 
@@ -94,9 +124,20 @@ def read_tables(inputs: Inputs) -> dict[str, Loaded]:
         inputs.multipliers = read_contracts(settings.contracts, settings)
     if settings.instruments is not None:
         inputs.terms = read_instruments(settings.instruments, settings)
-    readers = {"predictions": read_predictions, "features": read_features, "regime": read_series}
+    readers = {
+        "predictions": read_predictions,
+        "features": read_features,
+        "regime": read_series,
+        "universe": read_universe,
+    }
     dated = {role: read(settings.tables[role], settings) for role, read in readers.items() if role in settings.tables}
+    read_benchmark(inputs)
     return dated | read_risk_free(inputs)
+
+
+def read_benchmark(inputs: Inputs) -> None:
+    if "benchmark" in inputs.settings.tables:
+        inputs.benchmark = read_levels(inputs.settings.benchmark, inputs.settings)
 
 
 def read_risk_free(inputs: Inputs) -> dict[str, Loaded]:
@@ -125,6 +166,16 @@ def checked_against(panel: Panel, dated: Mapping[str, Loaded], inputs: Inputs) -
         check_features(dated["features"], panel, settings.horizon)
     for role in dated.keys() & {"regime", "risk_free"}:
         check_span(dated[role], panel)
+    if "universe" in dated and not dated["universe"].frame["symbol"].is_in(panel.symbols).any():
+        raise InputError(f"{dated['universe'].name}: none of its symbols has bars in {panel.name}")
+    if (
+        settings.benchmark is not None
+        and "benchmark" not in settings.tables
+        and settings.benchmark not in panel.symbols
+    ):
+        raise InputError(
+            f"--benchmark: {settings.benchmark!r} is neither a symbol of {panel.name} nor a table's file name"
+        )
     if inputs.groups is not None:
         require_all(panel, inputs.groups, "--groups", "group")
     if inputs.multipliers is not None:
@@ -142,6 +193,7 @@ def use_tables(inputs: Inputs, dated: Mapping[str, Loaded], *, outcomes_from_pre
         frames.get("regime"),
         inputs.groups,
         outcomes_from_predictions,
+        frames.get("universe"),
     )
 
 

@@ -11,6 +11,7 @@ import polars as pl
 
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.data.panel import Rows
+from conformal_nt.data.universe import Membership
 from conformal_nt.forecast.forecaster import UserRows
 
 
@@ -55,6 +56,7 @@ class UserTables:
     regime: pl.DataFrame | None = None
     groups: dict[str, str] | None = None
     outcomes_from_predictions: bool = False
+    universe: pl.DataFrame | None = None
     declared_jumps: set[tuple[int, str]] = field(default_factory=set)
     group_names: list[str | None] = field(default_factory=list)
     """A group's number is its place here. They are added as they first appear, so a later listing renumbers none."""
@@ -74,6 +76,7 @@ class UserTables:
         if features is not None:
             self._features = BySlot(features, features.drop("timestamp", "symbol").columns)
         self._group_numbers: Ints = np.zeros(0, np.int64)
+        self._membership = None if self.universe is None else Membership(self.universe)
         self.has_outcomes = self._outcomes is not None
         self._regime = None if self.regime is None else Series(self.regime, np.nan)
 
@@ -85,7 +88,14 @@ class UserTables:
             fold = int(self._folds(day))
         features = self._features.on(day, symbols) if self._features else None
         regime = self._regime(day) if self._regime else None
-        return UserRows(prediction, quantiles, fold, features, regime, self._groups(symbols))
+        members = self._membership.on(day, symbols) if self._membership else None
+        return UserRows(prediction, quantiles, fold, features, regime, self._groups(symbols), self.group_names, members)
+
+    @property
+    def last_forecast_day(self) -> int | None:
+        """Where the user's predictions or features end."""
+        source = self.forecasts or self._features
+        return source.days[-1] if source else None
 
     def rows_on(self, date: datetime.date) -> dict[str, pl.DataFrame]:
         """What each dated table says of `date`, apart from outcomes."""
@@ -105,7 +115,8 @@ class UserTables:
         return replace(self, **changed)
 
     def outcomes(self, day: int, symbols: list[str], from_bars: Floats | None) -> Floats:
-        if self._outcomes is None:
+        # The bars before the first prediction give labels too, which warm the calibrator up.
+        if self._outcomes is None or (from_bars is not None and day < self._outcomes.days[0]):
             assert from_bars is not None
             return from_bars
         actual: Floats = self._outcomes.on(day, symbols)[0]

@@ -1,5 +1,6 @@
 """Today's forecast, from the user's own predictions or from a model."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ class UserRows(NamedTuple):
     features: Floats | None = None
     regime: float | None = None
     groups: Ints | None = None
+    group_names: Sequence[str | None] = ()
+    members: Bools | None = None
+    """Of the universe, if one is given."""
 
 
 class Predicted(NamedTuple):
@@ -27,6 +31,8 @@ class Predicted(NamedTuple):
     q_lower: Floats | None
     q_upper: Floats | None
     fold: int
+    score: Floats | None
+    """What the predictions were mapped from, if the user gave scores."""
 
 
 class Forecaster(Stateful):
@@ -51,6 +57,7 @@ class Forecaster(Stateful):
         if features is None and history and (rows.prediction is None or self.quantiles):
             features = history.features()
 
+        score = None
         if rows.prediction is None:
             assert self.point
             assert features is not None
@@ -58,14 +65,15 @@ class Forecaster(Stateful):
         else:
             prediction = np.where(present, rows.prediction, np.nan)
             if self.point:
-                prediction = self.point.issue(centred_ranks(prediction)[None], present)[0]
+                score = prediction if rows.members is None else np.where(rows.members, prediction, np.nan)
+                prediction = self.point.issue(centred_ranks(score)[None], present)[0]
 
         quantiles = rows.quantiles
         if self.quantiles:
             inputs = np.array((prediction, np.abs(prediction))) if features is None else features
             quantiles = self.quantiles.issue(inputs, present)
         lower, upper = (None, None) if quantiles is None else quantiles
-        return Predicted(prediction, lower, upper, self.models[0].fits if rows.fold is None else rows.fold)
+        return Predicted(prediction, lower, upper, self.models[0].fits if rows.fold is None else rows.fold, score)
 
     def resolve(self, actual: Floats) -> None:
         for model in self.models:

@@ -1,4 +1,6 @@
-"""The last year of daily returns, and the features made from it."""
+"""The last years of daily returns, and the features made from them."""
+
+from typing import Any
 
 import numpy as np
 
@@ -7,6 +9,7 @@ from conformal_nt.forecast.cap import Cap
 from conformal_nt.state import Stateful
 
 DEPTH = 252
+MEMORY, SPARE = 1000, 64  # sessions kept for a book's risk, and the room to add more before moving them all
 MOMENTUM_WINDOWS = np.array([5, 21, 63, 126, DEPTH])
 RETURNS_FOR_FEATURES = 63
 VOLATILITY_WINDOW = 63
@@ -21,10 +24,13 @@ class History(Stateful):
     the usual size, the symbol's or the panel's, so that no single one steers a model.
     """
 
-    saved = ("daily", "sums", "session", "last_move", "cap")
+    saved = ("sums", "session", "last_move", "cap", "had_bar")
 
     def __init__(self) -> None:
-        self.daily = np.zeros((DEPTH, 0))
+        self.daily = np.zeros((0, MEMORY + SPARE))  # a row per slot, oldest first, and 0 where there was no bar
+        self.market = np.zeros(MEMORY + SPARE)  # the mean of each session's returns
+        self.end = MEMORY  # where the next session goes in those two
+        self.had_bar = np.zeros((DEPTH, 0), bool)
         self.sums = np.zeros((DEPTH + 1, 3, 0))
         self.session = 0
         self.last_move = np.zeros(0, np.int64)
@@ -35,15 +41,19 @@ class History(Stateful):
             self.last_move = grown(self.last_move, len(returns), self.session)
         if len(returns) > self.sums.shape[2]:
             self.sums = grown(self.sums, roomy(len(returns)), 0.0)
-            self.daily = grown(self.daily, roomy(len(returns)), np.nan)
-        self.daily[self.session % DEPTH, : len(returns)] = returns
+            self.daily = grown(self.daily, roomy(len(returns)), 0.0, axis=0)
+            self.had_bar = grown(self.had_bar, roomy(len(returns)), False)
         seen = known(returns)
-        capped = self.cap.applied(returns[seen], lambda: self.volatility(seen.nonzero()[0]))
+        slots = seen.nonzero()[0]
+        values = returns.take(slots)
+        capped = self.cap.applied(values, lambda: self.volatility(slots))
+        self._keep(slots, values, capped)
+        self.had_bar[self.session % DEPTH, : len(returns)] = seen
         before = self._ago(0)
         self.session += 1
         today = self._ago(0)
         today[0] = 0.0
-        today[0][seen], today[2] = capped, seen
+        today[0][slots], today[2] = capped, seen
         np.square(today[0], out=today[1])
         self.last_move[today[1] > 0] = self.session
         today += before
@@ -73,7 +83,40 @@ class History(Stateful):
     def returns(self, slots: Ints, sessions: int) -> Floats:
         """One row per session, oldest first."""
         rows = np.arange(self.session - min(sessions, DEPTH, self.session), self.session)
-        return self.daily.take(slots, axis=1).take(rows, axis=0, mode="wrap")
+        had_bar = self.had_bar.take(slots, axis=1).take(rows, axis=0, mode="wrap")
+        return np.where(had_bar, self.daily[slots, self.end - len(rows) : self.end].T, np.nan)
+
+    def latest(self, slots: Ints) -> Floats:
+        """The last session's returns, 0 where there was no bar."""
+        return self.daily[slots, self.end - 1]
+
+    def replayed(self, slots: Ints, weights: Floats) -> Floats:
+        """What these weights, or each row of them, would have returned in up to 1,000 sessions, oldest first."""
+        returns: Floats = weights @ self.daily[slots, self.end - min(self.session, MEMORY) : self.end]
+        return returns
+
+    def replayed_market(self) -> Floats:
+        return self.market[self.end - min(self.session, MEMORY) : self.end]
+
+    def get_state(self) -> dict[str, Any]:
+        kept = slice(self.end - min(self.session, MEMORY), self.end)
+        return super().get_state() | {"daily": self.daily[: len(self.last_move), kept], "market": self.market[kept]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        slots, sessions = state["daily"].shape
+        self.daily, self.market = np.zeros((self.sums.shape[2], MEMORY + SPARE)), np.zeros(MEMORY + SPARE)
+        self.daily[:slots, MEMORY - sessions : MEMORY] = state["daily"]
+        self.market[MEMORY - sessions : MEMORY], self.end = state["market"], MEMORY
+
+    def _keep(self, slots: Ints, returns: Floats, capped: Floats) -> None:
+        if self.end == len(self.market):
+            for kept in (self.daily, self.market):
+                kept[..., :MEMORY], kept[..., MEMORY:] = kept[..., SPARE:], 0.0
+            self.end = MEMORY
+        self.daily[slots, self.end] = returns
+        self.market[self.end] = np.add.reduce(capped) / max(len(capped), 1)
+        self.end += 1
 
     def _ago(self, sessions: int) -> Floats:
         sums: Floats = self.sums[(self.session - sessions) % (DEPTH + 1), :, : len(self.last_move)]

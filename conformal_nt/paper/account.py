@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.assembly import make_trader
-from conformal_nt.data.inputs import Inputs, read_risk_free
+from conformal_nt.data.inputs import Inputs, read_benchmark, read_risk_free
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
 from conformal_nt.paper.readiness import Files, state_of
@@ -75,8 +75,9 @@ class Account:
         return trader
 
     def trader_for_a_report(self) -> Trader:
-        """With the risk-free rates, but none of the feed's other files, which may have moved on or gone."""
+        """With the risk-free rates and the benchmark, but not the feed's other files, which may have gone."""
         read_risk_free(self.inputs)
+        read_benchmark(self.inputs)
         return self.trader()
 
     def note(self, **facts: Any) -> None:

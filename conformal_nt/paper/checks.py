@@ -15,6 +15,7 @@ from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
+from conformal_nt.forecast.history import DEPTH
 from conformal_nt.paper.account import NEVER, Account
 from conformal_nt.pipeline.jumps import Policy, suspects
 from conformal_nt.pipeline.trader import Trader
@@ -75,9 +76,11 @@ def check_new_rows(account: Account, trader: Trader, new: Panel, bars: Loaded, d
         if role == "predictions" and fresh.height:
             forecast = float(np.quantile(fresh["prediction"].abs(), 0.75))
             check_scale(dated[role].name, forecast, _typical_label(trader), settings)
-    rows = {role: loaded for role, loaded in clipped.items() if loaded.frame.height}
+    rows = {role: loaded for role, loaded in clipped.items() if loaded.frame.height and role != "universe"}
     checked_against(
-        window, rows, replace(inputs, groups=None, multipliers=None, settings=settings.replace(instruments=None))
+        window,
+        rows,
+        replace(inputs, groups=None, multipliers=None, settings=settings.replace(instruments=None, benchmark=None)),
     )
     if inputs.groups is not None:
         require_all(new, inputs.groups, "--groups", "group")
@@ -104,5 +107,6 @@ def _typical_label(trader: Trader) -> float:
     """From the account's last year of returns, as the newest predictions have no labels yet; 0 without any."""
     history = trader.pipeline.history
     assert history
-    daily = np.abs(history.daily[known(history.daily)])
+    daily = np.abs(history.returns(np.arange(len(history.last_move)), DEPTH))
+    daily = daily[known(daily)]
     return float(np.quantile(daily, 0.75) * trader.pipeline.horizon**0.5) if len(daily) else 0.0

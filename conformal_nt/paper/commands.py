@@ -22,7 +22,7 @@ from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.jumps import JumpJudge, Policy, suspects
 from conformal_nt.pipeline.market import Market
 from conformal_nt.settings.base import flag
-from conformal_nt.settings.paper import CHANGEABLE, PaperSettings
+from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
 
 if TYPE_CHECKING:
     from conformal_nt.report.run import Run
@@ -44,6 +44,7 @@ class Update(NamedTuple):
 
 def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: Any) -> Update:
     """Create an account, warm it up on the bars before `start`, and take in those from `start` on."""
+    PaperSettings.from_options(options).refuse(NOT_ON_PAPER, "paper init")
     path, settings = Path(account), PaperSettings.from_options(options | {"sizers": (sizer,), "all_starts": False})
     settings = settings.replace(**_stored_paths(settings))
     with created(path) as store:
@@ -100,15 +101,17 @@ def paper_run(
 def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run":
     """The account so far, as the run folder that `compare` writes."""
     from conformal_nt.analysis.results import Results
+    from conformal_nt.paper.status import status_of
     from conformal_nt.report.run import make_run
 
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
         trader, journal = current.trader_for_a_report(), store.journal()
-    results = Results(current.inputs, trader.pipeline, journal)
+    results = Results(current.inputs, trader.pipeline, journal, trader.instruments)
     results.notes.append("The input hashes are those of the files at `paper init`.")
-    results.add_books(trader.books)
-    return make_run("paper", *results.finish(current.facts["inputs"])).saved(out)
+    results.add_books(may_be_empty=True)
+    summary, tables = results.finish(current.facts["inputs"])
+    return make_run("paper", summary | {"account": status_of(current, trader, journal).to_json()}, tables).saved(out)
 
 
 def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:

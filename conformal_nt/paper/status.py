@@ -1,28 +1,42 @@
 """`paper status`: where an account stands, and the orders that wait for the next open."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import Coverage
-from conformal_nt.analysis.matrix import SessionMatrix
+from conformal_nt.analysis.risk import LEVEL, kupiec
 from conformal_nt.atomic import replacing
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.store import opened
+from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.trader import Opening, Trader
 from conformal_nt.report.run import finite
+from conformal_nt.sizing.book_scale import book_scale
+from conformal_nt.trading.book import Book
 
 RECENT_SESSIONS = 252
 DAYS_READ = 5 * 365
 POSITIONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("shares", "price", "value", "weight"), pl.Float64))
 ORDERS = pl.Schema({"symbol": pl.String, "side": pl.String, "shares": pl.Float64, "price": pl.Float64})
+REASONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("prediction", "lower", "upper", "weight"), pl.Float64))
 EXPORT_START = b"symbol,side,shares,price,prediction,lower,upper,weight"
+STANDINGS = {
+    "sound": [],
+    "margin": ["Equity is under the maintenance margin, so every position is to be closed at the next open."],
+    "ruin": ["The account is ruined: its equity fell to zero, and it trades no more."],
+}
 
 
 @dataclass(frozen=True)
@@ -34,10 +48,8 @@ class Status:
     orders: pl.DataFrame
 
     def to_json(self) -> dict[str, Any]:
-        whole: dict[str, Any] = finite(
-            self.summary
-            | {"positions": self.positions.to_dicts(), "orders": self.orders.cast({"date": pl.String}).to_dicts()}
-        )
+        orders = self.orders.cast({"date": pl.String}).to_dicts()
+        whole: dict[str, Any] = finite(self.summary | {"positions": self.positions.to_dicts(), "orders": orders})
         return whole
 
     def write_orders(self, path: str | Path) -> None:
@@ -51,60 +63,116 @@ class Status:
 
 
 def paper_status(account: str | Path) -> Status:
+    """The account's equity, positions, waiting orders, loss bound and recent coverage. It changes nothing."""
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        trader, journal = current.trader(), store.journal(current.last_day - DAYS_READ)
+        return status_of(current, current.trader(), store.journal(current.last_day - DAYS_READ))
+
+
+def status_of(account: Account, trader: Trader, journal: Journal) -> Status:
+    """This uses `trader` up: it is left as it would be after the waiting orders."""
     ((sizer, book),) = trader.books.items()
-    cash, equity = book.ledger.free_cash, book.ledger.equity
-    matrix = SessionMatrix(trader.pipeline, journal) if journal.entries else None
-    summary = {
+    equity, cells = book.ledger.equity, Cells(trader.pipeline, journal) if journal.entries else None
+    summary: dict[str, Any] = {
         "sizer": sizer,
-        "last_session": None if trader.day is None else str(date_of(trader.day)),
-        "data_age_days": current.data_age,
+        "last_session": account.last_session,
+        "data_age_days": account.data_age,
         "equity": round(equity, 2),
-        "cash": round(cash, 2),
+        "cash": round(book.ledger.free_cash, 2),
         "next_rebalance": trader.pipeline.schedule.next_rebalance(),
-        "coverage": matrix and _recent_coverage(matrix, current.settings.coverage),
-        "messages": current.messages(),
+        "coverage": cells and _recent_coverage(cells, account.settings.coverage),
+        "messages": account.messages() + STANDINGS[book.standing],
     }
-    positions = []
+    positions, scale_now = _positions(trader, book), _scale(trader, book)
+    orders = _waiting_orders(trader, cells)
+    summary["risk"] = _risk(trader, journal, scale_now, _scale(trader, book))
+    summary["messages"] += [
+        f"The {100 * one['level']:g}% loss bound was passed {one['breaches']} times in {one['sessions']} sessions, "
+        "which is beyond chance: do not rely on it."
+        for one in summary["risk"]
+        if one["beyond_chance"]
+    ]
+    return Status(summary, positions, orders)
+
+
+def _positions(trader: Trader, book: Book) -> pl.DataFrame:
+    rows = []
     for symbol, held in sorted(book.ledger.positions.items()):
         quote = trader.market.last_quote(symbol)
         value = float(held) * book.instruments[symbol].notional(quote)
-        positions.append((symbol, float(held), quote.quoted, value, value / equity))
-    return Status(summary, pl.DataFrame(positions, POSITIONS, orient="row"), _waiting_orders(trader, matrix))
+        rows.append((symbol, float(held), quote.quoted, value, value / (book.ledger.equity or np.nan)))
+    return pl.DataFrame(rows, POSITIONS, orient="row")
 
 
-def _waiting_orders(trader: Trader, matrix: SessionMatrix | None) -> pl.DataFrame:
-    """Rehearse the next open on this copy of the trader, at the last closes."""
+def _scale(trader: Trader, book: Book) -> float:
+    """The size of move to expect of the book's positions, in money."""
+    assert trader.pipeline.history
+    positions = _positions(trader, book)
+    slots = np.array([trader.market.listings.slot[symbol] for symbol in positions["symbol"]], np.int64)
+    return book_scale(trader.pipeline.history, slots, positions["value"].to_numpy()) if len(slots) else 0.0
+
+
+def _risk(trader: Trader, journal: Journal, scale_now: float, scale_after: float) -> list[dict[str, Any]]:
+    """For each level, tomorrow's bound in money, which is None while it has too few scores, and its record."""
+    bounds, risks = journal.bounds, []
+    for column, level in enumerate(trader.loss_bound.levels.tolist()):
+        threshold, shortfall = (float(table[0, column]) for table in trader.loss_bound.in_scales)
+        judged = [(one.var[0, column], after.last_loss[0]) for one, after in pairwise(bounds) if one.var[0, column] > 0]
+        breaches = int(sum(loss > var for var, loss in judged))
+        too_many = breaches > (1 - level) * len(judged) and kupiec(breaches, len(judged), 1 - level) < LEVEL
+        money = {
+            "var": threshold * scale_now,
+            "es": shortfall * scale_now,
+            "var_after_orders": threshold * scale_after,
+            "es_after_orders": shortfall * scale_after,
+        }
+        record = {"sessions": len(judged), "breaches": breaches, "beyond_chance": bool(too_many)}
+        risks.append({"level": level} | finite({name: round(value, 2) for name, value in money.items()}) | record)
+    return risks
+
+
+def _waiting_orders(trader: Trader, cells: Cells | None) -> pl.DataFrame:
+    """Rehearse the next open, at the last closes."""
     trader.take(Opening(0, {symbol: trader.market.last_quote(symbol) for symbol in trader.needs_prices()}))
-    rows = []
+    sizes: dict[str, Decimal] = defaultdict(Decimal)  # a flip is two orders here, and one at a broker
     while orders := trader.next_orders():
         for order in orders:
             trader.fill(order, order.quantity, order.quote.price, order.fee)
-            side = "buy" if order.quantity > 0 else "sell"
-            rows.append((order.symbol, side, float(abs(order.quantity)), order.quote.quoted))
+            sizes[order.symbol] += order.quantity
+    return orders_table(trader, cells, sizes)
+
+
+def orders_table(trader: Trader, cells: Cells | None, sizes: Mapping[str, Decimal]) -> pl.DataFrame:
+    """Signed `sizes` as orders, each with the forecast, bounds and weight of the last decision."""
+    rows = [
+        (symbol, "buy" if size > 0 else "sell", float(abs(size)), trader.market.last_quote(symbol).quoted)
+        for symbol, size in sizes.items()
+        if size
+    ]
     table = pl.DataFrame(rows, ORDERS, orient="row").sort("side", "symbol", descending=[True, False])
-    reasons = pl.DataFrame(
-        schema={"symbol": pl.String} | dict.fromkeys(("prediction", "lower", "upper", "weight"), pl.Float64)
-    )
-    if matrix and rows:
-        decided = pl.col("timestamp") == date_of(matrix.days[matrix.rebalance][-1])
-        weights = matrix.weights().filter(decided).select("symbol", "weight")
-        reasons = matrix.intervals().filter(decided).join(weights, on="symbol", how="left").select(reasons.columns)
+    reasons = pl.DataFrame(schema=REASONS)
+    if cells and cells.decisions and rows:
+        decided = pl.col("timestamp") == date_of(cells.days[cells.decisions[-1].row])
+        weights = cells.weights().filter(decided).select("symbol", "weight")
+        reasons = (
+            cells.intervals()
+            .filter(decided)
+            .join(weights, on="symbol", how="full", coalesce=True)
+            .select(REASONS.names())
+        )
     return table.join(reasons, on="symbol", how="left", maintain_order="left").with_columns(
         pl.col("weight").fill_null(0.0), date=pl.lit(None if trader.day is None else date_of(trader.day), pl.Date)
     )
 
 
-def _recent_coverage(matrix: SessionMatrix, target: float) -> dict[str, Any] | None:
+def _recent_coverage(cells: Cells, target: float) -> dict[str, Any] | None:
     """The last year's coverage. The band's width is learnt from up to five years, which a year alone cannot give."""
-    coverage = Coverage(matrix, target)
-    rows = coverage.judged.any(1).nonzero()[0]
+    coverage = Coverage(cells, target, first_row=0)
+    rows = coverage.counts[:, 0].nonzero()[0]
     if not len(rows):
         return None
     recent = rows[-RECENT_SESSIONS:]
-    share = float(coverage.hit[recent].sum() / coverage.judged[recent].sum())
+    share = float(coverage.hits[recent].sum() / coverage.counts[recent].sum())
     error = coverage.pooled()[1] * (len(rows) / len(recent)) ** 0.5
     low, high = np.clip((target - error, target + error), 0, 1).tolist()
     return {"sessions": len(recent), "target": target, "observed": share, "chance_low": low, "chance_high": high}

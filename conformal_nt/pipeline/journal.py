@@ -1,12 +1,16 @@
 """What a run remembers for its tables. The pipeline never reads it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from conformal_nt.arrays import Floats
-from conformal_nt.conformal import Forecast
+import numpy as np
+
+from conformal_nt.arrays import Bools, Floats, Ints, known
+from conformal_nt.conformal.limits import Tally
 from conformal_nt.pipeline.jumps import Jump
-from conformal_nt.pipeline.pipeline import Step
+from conformal_nt.pipeline.pipeline import Resolution, Step
 from conformal_nt.pipeline.session import Repair
+from conformal_nt.pipeline.universe import Liquidity
+from conformal_nt.sizing.loss_bound import LossBounds
 from conformal_nt.sizing.portfolios import Targets
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.ledger import Holdings
@@ -14,16 +18,26 @@ from conformal_nt.trading.ledger import Holdings
 
 @record("entry")
 class Entry(NamedTuple):
-    """One session's forecasts, intervals and targets."""
+    """One session. Arrays follow `slots`: the symbols that had a bar or a return, in the order of their names."""
 
     day: int
-    forecast: Forecast
+    slots: Ints
+    prediction: Floats
     lower: Floats
     upper: Floats
     miss_rate: float | Floats
     stretch: float | Floats
-    targets: Targets | None
-    rebalance: bool
+    fold: int
+    targets: dict[int, Targets]
+    """By track."""
+    returns: Floats | None = None
+    regime: float | None = None
+    width: Floats | None = None
+    """Only with one tail, where the bounds do not give it."""
+    others: dict[str, Floats] | None = None
+    """Quantile forecasts and further levels, by the names of their columns."""
+    members: Bools | None = None
+    liquidity: Liquidity | None = None
 
 
 @record("labels")
@@ -31,7 +45,9 @@ class Resolved(NamedTuple):
     """The labels of the forecasts that were made on `day`."""
 
     day: int
+    slots: Ints
     actual: Floats
+    tally: Tally | None = None
 
 
 @record("fill")
@@ -45,6 +61,8 @@ class Fill(NamedTuple):
     quoted_price: float
     value: float
     reason: str
+    pressure: float = 0.0
+    """Daily volatility times the root of the order's share of usual volume; 0 if those are unknown."""
 
 
 @record("action")
@@ -69,12 +87,45 @@ class Mark(NamedTuple):
     rounded_off: float
     """The share of equity by which the user's own size steps missed today's targets."""
     holdings: Holdings
-    closes: Floats
-    """Of the holdings, as quoted."""
+    values: Floats
+    """The holdings' signed notional values."""
+    short_profit: float = 0.0
+    """All that its short positions have made so far, after their costs."""
+
+
+@record("borrowing")
+class Borrowing(NamedTuple):
+    """One session's fees on one book's short positions."""
+
+    day: int
+    sizer: str
+    slots: Ints
+    cash: Floats
+
+
+@record("alarm")
+class Alarm(NamedTuple):
+    """A book fell under its maintenance `margin`, or to `ruin`."""
+
+    day: int
+    sizer: str
+    kind: str
 
 
 class Journal(Stateful):
-    saved = ("entries", "labels", "fills", "actions", "marks", "jumps", "repairs", "read_repairs")
+    saved = (
+        "entries",
+        "labels",
+        "fills",
+        "actions",
+        "marks",
+        "jumps",
+        "repairs",
+        "read_repairs",
+        "borrowing",
+        "alarms",
+        "bounds",
+    )
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -82,23 +133,43 @@ class Journal(Stateful):
         self.fills: list[Fill] = []
         self.actions: list[Action] = []
         self.marks: list[Mark] = []
+        self.borrowing: list[Borrowing] = []
+        self.alarms: list[Alarm] = []
+        self.bounds: list[LossBounds] = []
         self.jumps: list[Jump] = []
         self.repairs: list[Repair] = []
         self.read_repairs: list[Repair] = []  # the readers', for a paper account whose files do not last
 
     def add(self, step: Step) -> None:
-        issued = step.intervals
-        forecast = step.forecast._replace(true_range=None)  # no table shows it
+        """Only what each session has is kept, so memory follows the bars and not every symbol ever listed."""
+        forecast, issued, kept = step.forecast, step.intervals, step.present
+        if step.events.delisted and forecast.returns is not None:
+            kept = kept | known(forecast.returns)
+        slots = step.by_name[kept.take(step.by_name)]
+        others = {} if forecast.q_lower is None else {"q_lower": forecast.q_lower, "q_upper": forecast.q_upper}
+        for level, bounds in issued.levels.items():
+            others |= {f"lower_{100 * level:g}": bounds.lower, f"upper_{100 * level:g}": bounds.upper}
+
+        def pick(values: Any) -> Any:
+            return values.take(slots) if isinstance(values, np.ndarray) else values
+
         self.entries.append(
             Entry(
-                step.day, forecast, issued.lower, issued.upper, issued.miss_rate, issued.stretch,
-                step.targets, step.rebalance,
+                step.day, slots, pick(forecast.prediction), pick(issued.lower), pick(issued.upper),
+                pick(issued.miss_rate), pick(issued.stretch), forecast.fold, step.targets, pick(forecast.returns),
+                forecast.regime, pick(issued.width) if step.one_sided else None,
+                {name: pick(values) for name, values in others.items()} or None, pick(step.members), step.liquidity,
             )
         )  # fmt: skip
         self.jumps += step.events.jumps
         self.repairs += step.events.repairs
         if step.resolved:
-            self.labels.append(Resolved(*step.resolved))
+            self.add_labels(step.resolved, step.by_name)
+
+    def add_labels(self, resolution: Resolution, by_name: Ints) -> None:
+        day, actual, tally = resolution
+        slots = by_name[known(actual).take(by_name)]
+        self.labels.append(Resolved(day, slots, actual.take(slots), tally))
 
     def extend(self, later: "Journal") -> None:
         for name in self.saved:

@@ -39,8 +39,12 @@ class Listings(Stateful):
     def count_date(self, day: int, bars: int) -> None:
         self.thin_dates = self.thin_dates + 1 if self._is_thin(day, bars) else 0
 
+    @property
+    def is_live(self) -> Bools:
+        return self.last_traded > self.session - DELISTED_AFTER
+
     def live_symbols(self) -> set[str]:
-        return {self.symbols[slot] for slot in (self.last_traded > self.session - DELISTED_AFTER).nonzero()[0]}
+        return {self.symbols[slot] for slot in self.is_live.nonzero()[0]}
 
     def missing_for(self, sessions: int) -> Ints:
         """The slots that will have missed this many sessions in a row, unless they trade in the next."""
@@ -64,7 +68,7 @@ class Listings(Stateful):
         """Count a session in which these slots traded, and say for every slot whether it did."""
         self.session += 1
         self.last_traded[traded] = self.session
-        self.live = int(np.count_nonzero(self.last_traded > self.session - DELISTED_AFTER))
+        self.live = int(np.count_nonzero(self.is_live))
         trading: Bools = self.last_traded == self.session
         return trading
 
@@ -80,4 +84,5 @@ class Listings(Stateful):
     def _index(self) -> None:
         self.slot = {symbol: slot for slot, symbol in enumerate(self.symbols)}
         self.alphabetical: Ints = np.unique(np.array(self.symbols, str), return_inverse=True)[1]
+        self.by_name: Ints = self.alphabetical.argsort().astype(np.int32)
         self._last_symbols = []

@@ -1,7 +1,5 @@
 """The market's state: each symbol's last prices and what is usual for it."""
 
-import math
-
 import numpy as np
 
 from conformal_nt.arrays import grown, known, scattered
@@ -19,16 +17,18 @@ from conformal_nt.trading.orders import Quote
 class Market(Stateful):
     """Turns bars into returns, corporate actions, halts and delistings, and repairs those that are bad.
 
-    `delisting_return` moves the last price of a symbol that stops, unless its bars state their own.
+    `delisting_return` moves the last price of a symbol that stops, unless its bars state their own. The value
+    that each symbol trades is followed only with `keeps_traded_values`.
     """
 
     saved = (
-        *("listings", "factors", "judge", "volumes", "moves", "ranges"),
+        *("listings", "factors", "judge", "volumes", "traded_values", "moves", "ranges"),
         *("close", "price", "earning", "exit_return", "skipped_actions"),
     )
 
-    def __init__(self, judge: JumpJudge, delisting_return: float = 0.0) -> None:
+    def __init__(self, judge: JumpJudge, delisting_return: float = 0.0, *, keeps_traded_values: bool = False) -> None:
         self.judge, self.delisting_return = judge, delisting_return
+        self.keeps_traded_values, self.traded_values = keeps_traded_values, Recent()
         self.listings, self.factors = Listings(), Factors()
         self.volumes, self.moves, self.ranges = Recent(), Recent(), Recent()
         self.close = np.zeros(0)  # the last one, as quoted
@@ -40,11 +40,6 @@ class Market(Stateful):
     def last_quote(self, symbol: str) -> Quote:
         slot = self.listings.slot[symbol]
         return Quote(float(self.price[slot]), float(self.close[slot]))
-
-    def usual_volumes(self, symbols: set[str]) -> dict[str, float]:
-        """The median of the last 21 sessions, for those that have one."""
-        medians = {symbol: self.volumes.usual(self.listings.slot[symbol]) for symbol in sorted(symbols)}
-        return {symbol: volume for symbol, volume in medians.items() if not math.isnan(volume)}
 
     def read(self, bars: Bars) -> Reading:
         """What these bars would mean as the next session. New symbols get their slots, and nothing else changes."""
@@ -114,6 +109,9 @@ class Market(Stateful):
             if action.split != 1:
                 self.volumes.rescale(self.listings.slot[symbol], action.split)
         self.volumes.add(slots, bars.volume)
+        if self.keeps_traded_values and bars.volume is not None:
+            unknown = (bars.volume == 0) & (reading.sizes > 0)
+            self.traded_values.add(slots, np.where(unknown, np.nan, bars.volume * np.abs(reading.close)))
         self.moves.add(slots, reading.sizes)
         self.ranges.add(slots, reading.ranges)
         if reading.events.jumps or self.judge.last:
@@ -132,5 +130,5 @@ class Market(Stateful):
             self.close, self.price = grown(self.close, size, np.nan), grown(self.price, size, np.nan)
             self.earning = grown(self.earning, size, np.nan)
             self.exit_return = grown(self.exit_return, size, self.delisting_return)
-            for part in (self.factors, self.volumes, self.moves, self.ranges):
+            for part in (self.factors, self.volumes, self.traded_values, self.moves, self.ranges):
                 part.make_room(size)

@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, known
+from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.conformal import Calibrator, Forecast, Intervals
+from conformal_nt.conformal.limits import Tally
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
 from conformal_nt.forecast.forecaster import Forecaster, UserRows
@@ -16,8 +17,9 @@ from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.market import Market
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.pipeline.session import Events, Session
-from conformal_nt.sizing.basket import CrossSection
-from conformal_nt.sizing.portfolios import Portfolios, Targets
+from conformal_nt.pipeline.universe import Liquidity, Universe
+from conformal_nt.sizing.cross_section import CrossSection
+from conformal_nt.sizing.portfolios import TRADED, Portfolios, Targets
 from conformal_nt.state import Stateful
 
 
@@ -30,24 +32,37 @@ class UserData(Protocol):
         """The labels of `day`: the user's own where there are any."""
 
 
+class Resolution(NamedTuple):
+    """The labels of an earlier day, and their part in the calibration curve."""
+
+    day: int
+    actual: Floats
+    tally: Tally | None
+
+
 class Step(NamedTuple):
     """What happened at one session. Cross-sections go by the market's slots."""
 
     day: int
     events: Events
+    by_name: Ints
+    """All the slots, in the order of their symbols."""
+    present: Bools
+    members: Bools | None
+    """None if every symbol is."""
     forecast: Forecast
     intervals: Intervals
-    targets: Targets | None
-    rebalance: bool
-    resolved: tuple[int, Floats] | None
-    """An earlier day and its labels."""
+    one_sided: bool
+    targets: dict[int, Targets]
+    """By track."""
+    liquidity: Liquidity | None
+    resolved: Resolution | None
 
 
 class Pipeline(Stateful):
     """One session's path from bars to target weights, the same in a backtest, on paper and in a study.
 
-    `history` is None without bars. With `every_session` a basket is sized at each session, and not only at
-    rebalances, so that start dates can be compared.
+    `history` is None without bars.
     """
 
     saved = ("market", "history", "labels", "forecaster", "calibrator", "schedule", "portfolios", "days", "counts")
@@ -57,18 +72,17 @@ class Pipeline(Stateful):
         *,
         user_data: UserData,
         market: Market,
+        universe: Universe,
         history: History | None,
         forecaster: Forecaster,
         calibrator: Calibrator,
         schedule: Schedule,
         portfolios: Portfolios,
-        every_session: bool = False,
     ) -> None:
-        self.user_data, self.market, self.history, self.forecaster = user_data, market, history, forecaster
-        self.calibrator, self.schedule, self.portfolios = calibrator, schedule, portfolios
+        self.user_data, self.market, self.universe, self.history = user_data, market, universe, history
+        self.forecaster, self.calibrator, self.schedule, self.portfolios = forecaster, calibrator, schedule, portfolios
         self.horizon = calibrator.horizon
         self.labels = Labels(self.horizon)
-        self.every_session = every_session or portfolios.learns
         self.days: deque[int] = deque()  # whose labels have not resolved
         self.counts: Counter[str] = Counter()
 
@@ -76,47 +90,55 @@ class Pipeline(Stateful):
         """Take in one date's bars. A date that is not a session gives None."""
         if self.days and bars.day <= self.days[-1]:
             raise RunError(f"sessions must come in order, but {date_of(bars.day)} follows {date_of(self.days[-1])}")
-        session = self.market.advance(bars)
+        session, listings = self.market.advance(bars), self.market.listings
         if session is None:
             self.counts["stray_dates"] += 1
             return None
-        forecast = self._forecast(session)
+        if self.history and session.returns is not None:
+            self.history.add(session.returns)
+            self.portfolios.observe(session.day, session.returns)
+        rows = self.user_data.today(session.day, listings.symbols)
+        rows = rows._replace(members=self.universe.members(rows.members))
+        predicted = self.forecaster.issue(rows, session.present, self.history)
+        forecast = Forecast(
+            predicted.prediction, session.returns, predicted.q_lower, predicted.q_upper, rows.regime, rows.groups,
+            predicted.fold, session.true_range, session.floored,
+        )  # fmt: skip
         intervals = self.calibrator.issue(forecast)
-        rebalance, targets = self._decide(session, forecast, intervals)
+        targets = self._decide(session, rows, forecast, intervals, predicted.score)
+        liquidity = self.universe.liquidity(self.history) if TRADED in targets and self.history else None
         self._count(session, intervals)
         # Only now, after today's decision, do the labels that end today reach anything.
         resolved = self._resolve(session)
-        return Step(session.day, session.events, forecast, intervals, targets, rebalance, resolved)
-
-    def _forecast(self, session: Session) -> Forecast:
-        if self.history and session.returns is not None:
-            self.history.add(session.returns)
-        rows = self.user_data.today(session.day, self.market.listings.symbols)
-        prediction, q_lower, q_upper, fold = self.forecaster.issue(rows, session.present, self.history)
-        return Forecast(
-            prediction, session.returns, q_lower, q_upper, rows.regime, rows.groups, fold,
-            session.true_range, session.floored,
+        return Step(
+            session.day, session.events, listings.by_name, session.present, rows.members, forecast, intervals,
+            self.calibrator.tail != "both", targets, liquidity, resolved,
         )  # fmt: skip
 
-    def _decide(self, session: Session, forecast: Forecast, intervals: Intervals) -> tuple[bool, Targets | None]:
-        listings, schedule = self.market.listings, self.schedule
-        predicted = bool(known(forecast.prediction).any())
+    def _decide(
+        self, session: Session, rows: UserRows, forecast: Forecast, intervals: Intervals, score: Floats | None
+    ) -> dict[int, Targets]:
+        listings, schedule, portfolios = self.market.listings, self.schedule, self.portfolios
+        listed, tradable = listings.is_live, session.trading
+        if rows.members is not None:
+            listed, tradable = listed & rows.members, tradable & rows.members
+        predicted = not np.isnan(forecast.prediction).all()
         bounded = schedule.calibrated or bool(np.isfinite(intervals.width).any())
-        quorate = schedule.has_quorum(int(np.count_nonzero(session.trading)), listings.live)
-        rebalance = schedule.advance(session.day, predicted, bounded, quorate)
-        if not (rebalance or self.every_session):
-            return False, None
+        quorate = schedule.has_quorum(int(np.count_nonzero(tradable)), int(np.count_nonzero(listed)))
+        turns = schedule.advance(session.day, predicted, bounded, quorate)
+        if not (turns or portfolios.learning):
+            return {}
         section = CrossSection(
-            session.day, listings.symbols, listings.alphabetical, listings.live, session.trading,
-            forecast, intervals, self.history,
+            session.day, listings.symbols, listings.alphabetical, listed, tradable, forecast, intervals,
+            self.history, score, rows.group_names,
         )  # fmt: skip
-        failures = self.portfolios.failures if rebalance else 0
-        targets = self.portfolios.targets(section)
-        if rebalance and self.portfolios.sizers:
-            self.counts["solver_failures_weighted_equally"] += self.portfolios.failures - failures
-            self.counts["sizer_inputs_set_to_median"] += section.unmeasured(targets.slots)
-            self.counts["rebalances_in_cash"] += not len(targets.slots)
-        return rebalance, targets if predicted and quorate and bounded else None
+        failures = portfolios.failures if TRADED in turns else 0
+        targets = portfolios.targets(section, turns)
+        if TRADED in turns and portfolios.rules:
+            self.counts["solver_failures_weighted_equally"] += portfolios.failures - failures
+            self.counts["sizer_inputs_set_to_median"] += section.unmeasured(targets[TRADED].slots)
+            self.counts["rebalances_in_cash"] += not len(targets[TRADED].slots)
+        return targets if predicted and quorate and bounded else {}
 
     def _count(self, session: Session, intervals: Intervals) -> None:
         if intervals.crossed:
@@ -125,17 +147,17 @@ class Pipeline(Stateful):
             self.counts["delistings"] += len(session.events.delisted)
         if session.events.resumed:
             self.counts["delistings_that_were_halts"] += len(session.events.resumed)
-        if self.schedule.owed and self.portfolios.sizers and not self.schedule.sparse:
+        if self.schedule.is_waiting and self.portfolios.rules and not self.schedule.sparse:
             self.counts["sessions_a_rebalance_waited"] += 1
 
-    def _resolve(self, session: Session) -> tuple[int, Floats] | None:
+    def _resolve(self, session: Session) -> Resolution | None:
         self.days.append(session.day)
         labels = None if session.returns is None else self.labels.advance(session.returns, session.present)
         if len(self.days) <= self.horizon:
             return None
         day = self.days.popleft()
         actual = self.user_data.outcomes(day, self.market.listings.symbols, labels)
-        self.calibrator.resolve(actual)
+        tally = self.calibrator.resolve(actual)
         self.forecaster.resolve(actual)
         self.portfolios.resolve(actual)
-        return day, actual
+        return Resolution(day, actual, tally)

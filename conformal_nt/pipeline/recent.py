@@ -5,7 +5,7 @@ from statistics import median
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints, grown, roomy
+from conformal_nt.arrays import Floats, Ints, grown, known, roomy
 from conformal_nt.state import Stateful
 
 SESSIONS = 21
@@ -33,6 +33,14 @@ class Recent(Stateful):
 
     def rescale(self, slot: int, ratio: float) -> None:
         self.values[:, slot] *= ratio
+
+    def medians(self, slots: Ints, *, positive: bool = False) -> Floats:
+        """Of the values that are known, or only of those above zero; NaN where there are none."""
+        values = self.values.take(slots, axis=1)
+        ordered = np.sort(np.where(values > 0, values, np.nan) if positive else values, axis=0)
+        counts, columns = known(ordered).sum(axis=0), np.arange(len(slots))
+        middle: Floats = (ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2
+        return middle
 
     def usual(self, slot: int, least: int = 1) -> float:
         """The median of the positive values, or NaN if there are fewer than `least`."""

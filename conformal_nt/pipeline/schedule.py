@@ -1,5 +1,6 @@
 """Which sessions rebalance."""
 
+import calendar
 from collections import deque
 from typing import Literal
 
@@ -7,6 +8,9 @@ from conformal_nt.days import date_of
 from conformal_nt.state import Stateful
 
 SPARSE_GAP = 3
+MOST_STARTS, EVERY_START_UP_TO = 4, 5
+
+type Rule = int | Literal["weekly", "monthly"]
 
 
 class Schedule(Stateful):
@@ -16,23 +20,41 @@ class Schedule(Stateful):
     ----------
     rule
         Every so many sessions, or the first session of each week or month.
+    sessions
+        About how many sessions that is.
     start
         The day of the anchor. With None it is that of the first bounded interval.
     quorum
         The share of the live symbols that must have traded.
     follows_predictions
         Whether predictions that twice in a row came three or more sessions apart set their own schedule.
+    tranches
+        How many sleeves take their turns within each period, evenly spaced. The first rebalance fills them all.
+    other_starts
+        Whether to keep more tracks, which start some sessions later. A track is known by that number of sessions.
     """
 
-    saved = ("age", "period", "owed", "calibrated", "gaps", "since_prediction")
+    saved = ("age", "turns", "owed", "calibrated", "gaps", "since_prediction")
 
     def __init__(
-        self, rule: int | Literal["weekly", "monthly"], start: int | None, quorum: float, follows_predictions: bool
+        self,
+        rule: Rule,
+        sessions: int,
+        start: int | None,
+        quorum: float,
+        *,
+        follows_predictions: bool,
+        tranches: int = 1,
+        other_starts: bool = False,
     ) -> None:
         self.rule, self.start, self.quorum, self.follows_predictions = rule, start, quorum, follows_predictions
+        self.tranches, self.sessions = tranches, sessions
+        spacing = self.sessions // tranches
+        starts = 1 if not other_starts else spacing if spacing <= EVERY_START_UP_TO else MOST_STARTS
+        self.tracks = [number * spacing // starts for number in range(starts)]
         self.age = -1  # sessions since the anchor
-        self.period: int | None = None
-        self.owed = False
+        self.turns: dict[int, int] = {}  # the last of each track
+        self.owed: dict[int, set[int]] = {}  # each track's tranches
         self.calibrated = False
         self.gaps: deque[int] = deque([0, 0], maxlen=2)
         self.since_prediction = 0
@@ -41,38 +63,54 @@ class Schedule(Stateful):
     def sparse(self) -> bool:
         return min(self.gaps) >= SPARSE_GAP
 
+    @property
+    def is_waiting(self) -> bool:
+        return 0 in self.owed
+
     def has_quorum(self, traded: int, live: int) -> bool:
         return traded >= self.quorum * live - 1e-9
 
-    def advance(self, day: int, predicted: bool, bounded: bool, quorate: bool) -> bool:
-        """Whether to rebalance today."""
+    def advance(self, day: int, predicted: bool, bounded: bool, quorate: bool) -> dict[int, list[int]]:
+        """The tranches of each track that rebalance today. Track 0 is the one that trades."""
         self.since_prediction += 1
         if predicted:
             self.gaps.append(self.since_prediction)
             self.since_prediction = 0
         self.calibrated = self.calibrated or bounded
         if self.age < 0 and not (self.calibrated if self.start is None else day >= self.start):
-            return False
+            return {}
         self.age += 1
-        period = self._period(day)
-        if period != self.period or (predicted and self.follows_predictions and self.sparse):
-            self.period, self.owed = period, True
-        if self.owed and predicted and quorate and self.calibrated:
-            self.owed = False
-            return True
-        return False
+        is_led = self.follows_predictions and self.sparse
+        for track in self.tracks[:1] if is_led else self.tracks:
+            if self.age >= track:
+                turn, last = self._turn(day, track), self.turns.get(track)
+                if last is None or (predicted and is_led):
+                    self.owed[track] = set(range(self.tranches))
+                elif turn != last:
+                    self.owed.setdefault(track, set()).add(turn % self.tranches)
+                self.turns[track] = turn
+        if not (self.owed and predicted and quorate and self.calibrated):
+            return {}
+        owed, self.owed = self.owed, {}
+        return {track: sorted(tranches) for track, tranches in owed.items()}
 
     def next_rebalance(self) -> str:
         if self.age < 0:
             return "when the first interval is bounded" if self.start is None else f"on {date_of(self.start)}"
-        if self.owed or (self.follows_predictions and self.sparse):
+        if self.is_waiting or (self.follows_predictions and self.sparse):
             return "at the next session that has predictions and a quorum"
         if isinstance(self.rule, int):
-            return f"in {self.rule - self.age % self.rule} session(s)"
-        return f"at the first session of next {self.rule.removesuffix('ly')}"
+            next_age = -(-(self.turns[0] + 1) * self.rule // self.tranches)
+            return f"in {next_age - self.age} session(s)"
+        period = self.rule.removesuffix("ly")
+        return f"at the first session of next {period}" if self.tranches == 1 else f"at the {period}'s next tranche"
 
-    def _period(self, day: int) -> int:
-        if isinstance(self.rule, int):
-            return self.age // self.rule
+    def _turn(self, day: int, track: int) -> int:
+        """A number that changes when a tranche's turn comes, and whose remainder says which."""
+        if track or isinstance(self.rule, int):
+            return (self.age - track) * self.tranches // self.sessions
         date = date_of(day)
-        return day - date.weekday() if self.rule == "weekly" else day - date.day
+        if self.rule == "weekly":
+            return (day - date.weekday()) * self.tranches + min(date.weekday(), 4) * self.tranches // 5
+        days = calendar.monthrange(date.year, date.month)[1]
+        return (day - date.day) * self.tranches + (date.day - 1) * self.tranches // days

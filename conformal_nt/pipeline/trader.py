@@ -1,13 +1,18 @@
 """The pipeline with a book for each sizer: everything that the strategy does, short of talking to the engine."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from conformal_nt.pipeline.bars import Bars
-from conformal_nt.pipeline.journal import Action, Fill, Journal, Mark
+from conformal_nt.pipeline.journal import Action, Alarm, Borrowing, Fill, Journal, Mark
 from conformal_nt.pipeline.pipeline import Pipeline, Step
+from conformal_nt.sizing.loss_bound import LossBound
+from conformal_nt.sizing.portfolios import TRADED
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.book import Book
 from conformal_nt.trading.orders import CorporateAction, Order, Posting, Quote
@@ -42,14 +47,17 @@ class Trader(Stateful):
     """
 
     saved = (
-        *("pipeline", "books", "day", "trading", "events", "stages"),
+        *("pipeline", "books", "loss_bound", "liquidity", "day", "trading", "events", "stages"),
         *("today", "actions", "quotes", "delisted", "rolled", "decision"),
     )
 
-    def __init__(self, pipeline: Pipeline, books: Iterable[Book], rate: Callable[[int], float]) -> None:
+    def __init__(
+        self, pipeline: Pipeline, books: Iterable[Book], loss_bound: LossBound, rate: Callable[[int], float]
+    ) -> None:
         self.pipeline, self.market, self.rate = pipeline, pipeline.market, rate
         self.books = {book.sizer: book for book in books}
-        self.journal = Journal()
+        self.instruments = next(iter(self.books.values())).instruments
+        self.loss_bound, self.journal = loss_bound, Journal()
         self.day: int | None = None  # the last session that has closed
         self.trading = False  # whether the first decision has been made
         self.events: deque[Opening | Closing] = deque()
@@ -61,10 +69,15 @@ class Trader(Stateful):
         self.delisted: dict[str, Quote] = {}
         self.rolled: dict[str, Quote] = {}
         self.decision: dict[str, dict[str, float]] = {}
+        self.liquidity: dict[str, tuple[float, float]] = {}
 
     @property
     def idle(self) -> bool:
         return not (self.events or self.stages)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """A state that has no loss bound starts one afresh."""
+        super().set_state(state if state["loss_bound"] else state | {"loss_bound": self.loss_bound.get_state()})
 
     def take(self, event: Opening | Closing) -> None:
         self.events.append(event)
@@ -87,8 +100,9 @@ class Trader(Stateful):
         instrument, units = book.instruments[order.symbol], float(quantity)
         quoted = order.quote.quoted if instrument.settles_daily else price
         value = abs(units * quoted) * instrument.multiplier
+        pressure = book.plan.pressure(order.symbol, abs(units)) if order.reason == book.plan.reason else 0.0
         self.journal.fills.append(
-            Fill(self.today, order.sizer, order.symbol, units, price, fee, quoted, value, order.reason)
+            Fill(self.today, order.sizer, order.symbol, units, price, fee, quoted, value, order.reason, pressure)
         )
 
     def needs_prices(self) -> set[str]:
@@ -113,15 +127,17 @@ class Trader(Stateful):
         step = self.pipeline.step(closing.bars)
         if step is None:
             return
-        if step.rebalance and not closing.may_decide:
-            step = step._replace(rebalance=False)
+        if not closing.may_decide:
+            step = step._replace(targets={})
         self.journal.add(step)
         self.today = step.day
         if self.trading:
             self._book_overnight(step)
-        self.trading = self.trading or step.rebalance
+        self.trading = self.trading or TRADED in step.targets
         if self.trading:
             self._plan_the_close(closing, step)
+        else:
+            self._bound_losses([])
         self.day, self.actions = step.day, None
 
     def _book_overnight(self, step: Step) -> None:
@@ -130,7 +146,12 @@ class Trader(Stateful):
         assert self.day is not None
         rate, days = self.rate(self.day), step.day - self.day
         for book in self.books.values():
-            book.ledger.accrue(rate, days)
+            ledger = book.ledger
+            ledger.accrue(0.0 if book.standing == "ruin" else rate, days)
+            if ledger.borrow_fees.any():
+                self.journal.borrowing.append(
+                    Borrowing(step.day, book.sizer, ledger.borrowed_slots, ledger.pay_for_borrowing(days))
+                )
             for symbol, price in step.events.resumed.items():
                 self._record(book, book.resume(symbol, price))
 
@@ -151,21 +172,29 @@ class Trader(Stateful):
             }
             self.stages.extend(ROUND)
         self.stages.append("mark")
-        if step.rebalance:
-            assert step.targets
-            symbols = [self.market.listings.symbols[slot] for slot in step.targets.slots]
+        if TRADED in step.targets:
+            targets, names = step.targets[TRADED], self.market.listings.symbols
+            symbols = [names[slot] for slot in targets.slots.tolist()]
+            assert step.liquidity
+            slots, volume, _, volatility = (column.tolist() for column in step.liquidity)
+            self.liquidity = {
+                names[slot]: (usual, 0.0 if math.isnan(daily) else daily)
+                for slot, usual, daily in zip(slots, volume, volatility, strict=True)
+                if usual > 0
+            }
             self.decision = {
                 sizer: dict(zip(symbols, weights.tolist(), strict=True))
-                for sizer, weights in zip(self.books, step.targets.weights, strict=True)
+                for sizer, weights in zip(self.books, targets.weights, strict=True)
             }
             self.stages.append("decide")
 
     def _run(self, stage: str) -> list[Order]:
         orders: list[Order] = []
+        if stage == "mark":
+            self._bound_losses([self._mark(book) for book in self.books.values()])
+            return orders
         for book in self.books.values():
             match stage:
-                case "mark":
-                    self._mark(book)
                 case "reduce" if not book.plan.waiting.isdisjoint(self.quotes):
                     orders += book.plan.reductions(self.quotes, self._last_price)
                 case "increase":
@@ -185,23 +214,37 @@ class Trader(Stateful):
                     self._decide(book, self.decision.pop(book.sizer))
         return orders
 
-    def _mark(self, book: Book) -> None:
-        ledger, plan = book.ledger, book.plan
-        holdings = ledger.mark(self.market.price, self.market.listings.slot)
-        closes = self.market.close.take(holdings.slots)
-        self.journal.marks.append(
-            Mark(
-                self.today, book.sizer, ledger.free_cash, ledger.equity, ledger.interest, plan.rounded_off,
-                holdings, closes,
-            )
+    def _mark(self, book: Book) -> Mark:
+        ledger, plan, market = book.ledger, book.plan, self.market
+        holdings, values = ledger.mark(market.price, market.close, market.listings.slot)
+        mark = Mark(
+            self.today, book.sizer, ledger.free_cash, ledger.equity, ledger.interest, plan.rounded_off,
+            holdings, values, ledger.short_profit,
         )  # fmt: skip
+        self.journal.marks.append(mark)
         book.carried, plan.rounded_off = None, 0.0
+        if alarm := book.check_standing():
+            self.journal.alarms.append(Alarm(self.today, book.sizer, alarm))
+        return mark
+
+    def _bound_losses(self, marks: list[Mark]) -> None:
+        """Before the first decision there are no marks, and the bound only learns from the market."""
+        assert self.pipeline.history
+        held = np.zeros((len(self.books), len(self.market.close)))
+        for weights, mark in zip(held, marks, strict=False):
+            if mark.equity > 0:
+                weights[mark.holdings.slots] = mark.values / mark.equity
+        slots = held.any(axis=0).nonzero()[0]
+        bounds = self.loss_bound.advance(self.today, self.pipeline.history, slots, held.take(slots, axis=1))
+        if marks:
+            self.journal.bounds.append(bounds)
 
     def _decide(self, book: Book, weights: dict[str, float]) -> None:
-        plan = book.plan
-        self.pipeline.counts["orders_replaced_before_they_filled"] += len(plan.waiting)
-        involved = weights.keys() | book.ledger.positions.keys()
-        plan.replace(weights, self.market.usual_volumes(involved) if plan.rules.max_volume_share else {})
+        if book.standing == "sound":
+            self.pipeline.counts["orders_replaced_before_they_filled"] += len(book.plan.waiting)
+            book.plan.replace(weights, self.liquidity)
+        if not self.decision:
+            self.liquidity = {}
 
     def _book_actions(self, actions: dict[str, CorporateAction]) -> None:
         for book in self.books.values():

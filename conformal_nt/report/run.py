@@ -38,6 +38,7 @@ TABLES = (
         "starts",
         "growth",
     ),
+    *("calendar", "exposure", "quantiles", "ic_by_year", "risk", "risk_tests", "risk_breaches", "risk_shares"),
     *("calibrators", "coverage", "paths", "widths", "curve", "cells"),
 )
 

@@ -53,7 +53,7 @@ def performance_table(tables: dict[str, pl.DataFrame], basis: str, brief: bool =
             "avg_exposure": ("Exposure", ".0%"),
             "ann_cost": ("Costs a year", ".2%"),
         }
-    frame = tables["performance"].filter((pl.col("basis") == basis) | pl.col("avg_turnover").is_null())
+    frame = tables["performance"].filter((pl.col("basis") == basis) | (pl.col("basis") == "benchmark"))
     return formatted("After costs" if basis == "net" else "Before costs", frame, columns)
 
 

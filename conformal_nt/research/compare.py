@@ -14,7 +14,8 @@ from conformal_nt.errors import InputError
 from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
-from conformal_nt.research.replay import add_other_calibrations
+from conformal_nt.research.replay import add_rivals
+from conformal_nt.research.window import within_window
 from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
 from conformal_nt.simulator.backtest import run_backtest
 from conformal_nt.trading.plan import AccountTooSmall, capital_needed
@@ -45,18 +46,22 @@ def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **o
 def run_comparison(inputs: Inputs, progress: Progress = silent) -> Results:
     panel = inputs.panel
     assert panel
-    settings = inputs.settings = inputs.settings.replace(sizers=inputs.settings.sizers or DEFAULT_SIZERS)
+    inputs.settings = inputs.settings.replace(sizers=inputs.settings.sizers or DEFAULT_SIZERS)
     require_contracts(inputs)
     trader = make_trader(inputs)
     try:
-        run_backtest(trader, panel, progress(panel, len(panel.days), "Backtesting"))
+        run_backtest(
+            trader,
+            panel,
+            progress(within_window(panel, trader.market.listings, inputs), len(panel.days), "Backtesting"),
+        )
     except AccountTooSmall as error:
         raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
     require_settled(suspects(trader.journal.jumps), panel.name, panel.futures)
 
-    results = Results(inputs, trader.pipeline, trader.journal)
-    results.add_books(trader.books)
-    add_other_calibrations(results, progress, curve=bool(settings.curve))
+    results = Results(inputs, trader.pipeline, trader.journal, trader.instruments)
+    results.add_books()
+    add_rivals(results, progress)
     return results
 
 

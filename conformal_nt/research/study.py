@@ -1,19 +1,24 @@
 """`calibrate` and `study`: a prediction panel's intervals, and the sizers on its labels."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from conformal_nt.analysis.results import Results
+from conformal_nt.assembly import make_instruments
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.days import date_of
+from conformal_nt.errors import InputError
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
-from conformal_nt.research.replay import add_other_calibrations, replay
-from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
+from conformal_nt.research.replay import add_rivals, replay
+from conformal_nt.settings.base import flag
+from conformal_nt.settings.run import DEFAULT_SIZERS, IntervalOptions, Settings, SizingOptions
+from conformal_nt.sizing.portfolios import TRADED
 
 SPARSE_DAYS = 4
 LEAST_SPACING = 0.85  # of a horizon: February is a month too
@@ -31,11 +36,12 @@ def calibrate(
 
     `options` are those of the command, as in `horizon=5, calibrator="aci"`.
     """
-    settings = Settings.from_options(options | {"predictions": predictions}).replace(sizers=(), schedule=None)
+    settings = Settings.from_options(options | {"predictions": predictions})
+    settings.refuse_beyond(IntervalOptions, "calibrate", "predictions")
     check_folder(out, "calibrate")
     inputs = load_inputs(bars, settings, "calibrate")
-    results = Results(inputs, *replay(settings, inputs.panel, inputs.tables, progress))
-    add_other_calibrations(results, progress, curve=settings.curve is not False)
+    results = Results(inputs, *replay(inputs, progress), make_instruments(inputs))
+    add_rivals(results, progress)
     return make_run("calibrate", *results.finish(describe_sources(bars, settings))).saved(out)
 
 
@@ -49,6 +55,7 @@ def study(
 ) -> Run:
     """Compare sizers on the predictions' own labels, with no engine: the quick first look."""
     settings = Settings.from_options(options | {"predictions": predictions})
+    settings.refuse_beyond(SizingOptions, "study", "predictions")
     check_folder(out, "study")
     inputs = load_inputs(bars, settings, "study")
     return make_run("study", *run_study(inputs, progress).finish(describe_sources(bars, settings))).saved(out)
@@ -60,11 +67,16 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
     # Given a number of sessions a year and no bars, the user has said that these dates are the sessions.
     sparse = bool(len(days) > 1 and np.median(np.diff(days)) > SPARSE_DAYS and (panel or not given.sessions_per_year))
     sizers = given.sizers or (DEFAULT_SIZERS if panel else DEFAULT_SIZERS[:3])
-    settings = inputs.settings = given.replace(sizers=sizers, gross=1.0, schedule=1 if sparse else None)
-    pipeline, journal = replay(settings, panel, inputs.tables, progress)
+    for option, is_set in (("schedule", given.schedule not in (None, given.horizon)), ("tranches", given.tranches > 1)):
+        if is_set and (sparse or not panel):
+            reason = "sparse predictions set their own dates" if sparse else "labels span one horizon; pass --bars"
+            raise InputError(f"{flag(option)} cannot be honoured in this study: {reason}")
+    settings = inputs.settings = given.replace(sizers=sizers)
+    one_each_date = replace(inputs, settings=settings.replace(schedule=1))
+    pipeline, journal = replay(one_each_date if sparse else inputs, progress)
     if sparse:
         _space_out(journal, settings.horizon)
-    results = Results(inputs, pipeline, journal)
+    results = Results(inputs, pipeline, journal, make_instruments(inputs))
     if sparse and not panel:
         results.sessions_per_year = 252.0
         results.notes.append(
@@ -72,7 +84,7 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
             "prediction dates. Pass --bars to use labels sooner, or --sessions-per-year if --horizon counts these."
         )
     results.add_study(sparse)
-    add_other_calibrations(results, progress, curve=bool(settings.curve))
+    add_rivals(results, progress)
     return results
 
 
@@ -80,9 +92,9 @@ def _space_out(journal: Journal, horizon: int) -> None:
     """Sparse predictions rebalance whenever they come; drop those that would overlap the period before."""
     last = None
     for row, entry in enumerate(journal.entries):
-        if entry.rebalance:
+        if TRADED in entry.targets:
             today = date_of(entry.day)
             if last is None or np.busday_count(last, today) >= LEAST_SPACING * horizon:
                 last = today
             else:
-                journal.entries[row] = entry._replace(rebalance=False, targets=None)
+                journal.entries[row] = entry._replace(targets={})

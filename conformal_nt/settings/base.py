@@ -45,6 +45,8 @@ def _converted(name: str, annotation: Any, value: Any) -> Any:
         value = value.item()
     elif isinstance(value, str) and get_origin(get_args(annotation)[0]) is tuple:
         value = [part.strip() for part in value.split(",") if part.strip()]
+    elif isinstance(value, float) and get_origin(get_args(annotation)[0]) is tuple:
+        value = [value]
     elif isinstance(value, str) and value.lower() in choices(annotation):
         value = value.lower()
     try:

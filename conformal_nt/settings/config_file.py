@@ -6,7 +6,7 @@ from typing import Any
 
 from conformal_nt.errors import InputError
 from conformal_nt.settings.base import option_name
-from conformal_nt.settings.run import TABLES, as_rate
+from conformal_nt.settings.run import TABLES, names_a_table
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -26,12 +26,13 @@ def options_from(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     if len(options) < len(table):
         raise InputError(f"an option is set twice, in two spellings, among: {', '.join(table)}")
     return {
-        key: _anchored(value, folder) if key in (*TABLES, "bars", "out") else value for key, value in options.items()
+        key: _anchored(key, value, folder) if key in (*TABLES, "bars", "out") else value
+        for key, value in options.items()
     }
 
 
-def _anchored(value: Any, folder: Path) -> Any:
+def _anchored(option: str, value: Any, folder: Path) -> Any:
     if isinstance(value, list):
-        return [_anchored(item, folder) for item in value]
-    is_file = isinstance(value, str | Path) and as_rate(value) is None
+        return [_anchored(option, item, folder) for item in value]
+    is_file = isinstance(value, str | Path) and names_a_table(option, value)
     return str(folder / Path(value).expanduser()) if is_file else value

@@ -7,6 +7,7 @@ from msgspec import Meta
 from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.settings.run import Settings
 
+NOT_ON_PAPER = ("sizers", "versus", "end")
 # What `paper run` may set, since a feed's files can change their form. A unit can be set only if it never was.
 CHANGEABLE = (*ReadOptions.__struct_fields__, "drop_unmatched", "risk_free_unit", "close_time", "deadline_hours")
 

@@ -2,7 +2,7 @@
 
 import datetime
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
@@ -17,9 +17,22 @@ from conformal_nt.settings.reading import ReadOptions
 type Table = Any  # a path, or a polars or pandas frame
 type Plugin = Any  # a built-in name, `module:name`, or the object itself
 
-TABLES = ("predictions", "features", "regime", "groups", "contracts", "instruments", "risk_free")
-PLUGINS = ("model", "quantile_model", "calibrator", "versus", "sizers")
+TABLES = (
+    "predictions",
+    "features",
+    "regime",
+    "groups",
+    "contracts",
+    "instruments",
+    "universe",
+    "benchmark",
+    "risk_free",
+)
+PLUGINS = ("model", "quantile_model", "calibrator", "versus", "selection", "sizers")
 DEFAULT_SIZERS = ("equal", "inverse-width", "score", "inverse-vol")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
+
+type Level = Annotated[float, Meta(gt=0, lt=1)]
 
 
 class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
@@ -27,6 +40,13 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
 
     horizon: Annotated[int, Meta(ge=1, le=1260, description="Sessions that a label spans.")] = 21
     coverage: Annotated[float, Meta(gt=0, lt=1, description="Share of outcomes that intervals should hold.")] = 0.9
+    tail: Annotated[
+        Literal["both", "lower", "upper"],
+        Meta(description="Two-sided intervals, or one bound that takes all the misses."),
+    ] = "both"
+    levels: Annotated[tuple[Level, ...], Meta(description="More coverages to give bounds at, such as 0.8,0.95.")] = ()
+    start: Annotated[datetime.date | None, Meta(description="The first decision; earlier bars only warm up.")] = None
+    end: Annotated[datetime.date | None, Meta(description="The last session; later bars are not used.")] = None
     calibrator: Annotated[
         Plugin, Meta(description="adaptive, split, mondrian, aci, mondrian-aci, regime, cqr, or module:name.")
     ] = "adaptive"
@@ -40,7 +60,7 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
         Literal["all", "symbol", "regime", "group"] | None, Meta(description="Replace the preset's pools.")
     ] = None
     level: Annotated[
-        Literal["fixed", "aci", "tracking"] | None, Meta(description="Replace the preset's level control.")
+        Literal["fixed", "aci", "dtaci", "tracking"] | None, Meta(description="Replace the preset's level control.")
     ] = None
     pool_window: Annotated[
         Annotated[int, Meta(ge=0, le=25_200)] | None,
@@ -49,6 +69,12 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
     gamma: Annotated[float, Meta(gt=0, le=1, description="ACI's step size.")] = 0.01
     regime: Annotated[Table, Meta(description="A dated series, such as VIX, that defines the regimes.")] = None
     groups: Annotated[Table, Meta(description="A table of each symbol's group, such as its sector.")] = None
+    universe: Annotated[
+        Table, Meta(description="The members on each date (timestamp, symbol), or their spells (symbol, start, end).")
+    ] = None
+    min_traded_value: Annotated[
+        float, Meta(ge=0, description="Least median daily traded value, over 21 sessions, of a member.")
+    ] = 0.0
     features: Annotated[Table, Meta(description="A table that replaces the built-in features.")] = None
     quantile_model: Annotated[
         Plugin, Meta(description="For cqr: linear, gbm, or module:name of a scikit-learn quantile regressor.")
@@ -66,9 +92,7 @@ class IntervalOptions(ReadOptions, frozen=True, kw_only=True):
     ] = 0.0
     top_k: Annotated[int, Meta(ge=1, description="Symbols in the basket.")] = 20
     versus: Annotated[tuple[str, ...], Meta(description="More calibrators to show side by side.")] = ()
-    curve: Annotated[bool | None, Meta(description="Calibrate again at nine levels. Default: only in `calibrate`.")] = (
-        None
-    )
+    curve: Annotated[bool | None, Meta(description="Count the coverage at nine levels too. Default: yes.")] = None
 
 
 class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
@@ -81,20 +105,52 @@ class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
             "inverse-scale, risk-budget, hrp, risk-parity and module:name, with commas between."
         ),
     ] = ()
+    selection: Annotated[
+        Plugin,
+        Meta(description="positive, rank, long-short, sign, or module:name. Default: positive, or rank for scores."),
+    ] = None
+    schedule: Annotated[
+        Annotated[int, Meta(ge=1)] | Literal["weekly", "monthly"] | None,
+        Meta(description="Rebalance weekly, monthly or every N sessions. Default: every horizon."),
+    ] = None
+    buffer: Annotated[float, Meta(ge=1, description="A member stays while it ranks within this many K.")] = 1.0
+    tranches: Annotated[int, Meta(ge=1, description="Equal sleeves that rebalance in turn.")] = 1
+    gross: Annotated[float, Meta(gt=0, le=20, description="The sum of the weights' sizes.")] = 1.0
     max_weight: Annotated[
-        Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Cap on each weight. Default: 3 / K.")
+        Annotated[float, Meta(gt=0, le=20)] | None,
+        Meta(description="Cap on each weight's size. Default: three times an equal weight."),
+    ] = None
+    max_group_weight: Annotated[
+        Annotated[float, Meta(gt=0, le=20)] | None, Meta(description="Cap on a group's gross weight, with --groups.")
+    ] = None
+    target_vol: Annotated[
+        Annotated[float, Meta(gt=0, le=2)] | None,
+        Meta(description="Scale each book to this forecast yearly volatility, within --max-leverage."),
     ] = None
     max_leverage: Annotated[
-        float, Meta(ge=1, le=10, description="Cap on the sum of weights, for sizers that vary their exposure.")
+        float, Meta(ge=1, le=10, description="How far past --gross a book may be scaled up, as a multiple.")
     ] = 1.0
     loss_budget: Annotated[float, Meta(gt=0, lt=1, description="risk-budget: the loss allowed per horizon.")] = 0.03
     breach_rate: Annotated[float, Meta(gt=0, le=0.5, description="risk-budget: how often it may be passed.")] = 0.05
-    start: Annotated[datetime.date | None, Meta(description="The first decision; earlier bars only warm up.")] = None
     quorum: Annotated[float, Meta(ge=0, le=1, description="Share of live symbols that need a bar for a rebalance.")] = (
         0.8
     )
     cost_bps: Annotated[float, Meta(ge=0, le=1000, description="Fee on traded value, in basis points.")] = 5.0
     half_spread_bps: Annotated[float, Meta(ge=0, le=1000, description="Half the spread, charged as a fee.")] = 0.0
+    borrow_bps: Annotated[
+        Annotated[float, Meta(ge=0, le=1e5)] | None,
+        Meta(description="Yearly fee on the value sold short. Default: 50, and none for futures."),
+    ] = None
+    impact: Annotated[
+        float, Meta(ge=0, le=100, description="A fee of this x daily volatility x sqrt(order / usual volume).")
+    ] = 0.0
+    cash: Annotated[float, Meta(gt=0, le=1e11, description="Starting cash.")] = 1_000_000.0
+    instruments: Annotated[
+        Table, Meta(description="Each symbol's size_step, min_notional, shortable and borrow_bps.")
+    ] = None
+    benchmark: Annotated[
+        Table, Meta(description="A symbol, or a file of one symbol's prices. Default: the universe, held equally.")
+    ] = None
     risk_free: Annotated[Table, Meta(description="A yearly rate such as 0.04, or a dated series of them.")] = None
     risk_free_unit: Annotated[
         Literal["fraction", "percent", "daily-fraction", "daily-percent"] | None,
@@ -104,7 +160,7 @@ class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
         Annotated[float, Meta(gt=0)] | None, Meta(description="For annualising. Default: measured from the data.")
     ] = None
     all_starts: Annotated[
-        bool, Meta(description="Size every session, to test each start date. Without it no winner is named.")
+        bool, Meta(description="Also follow the rules from other start dates. Without it no winner is named.")
     ] = True
 
 
@@ -113,17 +169,9 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
 
     predictions: Annotated[Table, Meta(description="Your own forecasts, in place of a model.")] = None
     model: Annotated[Plugin, Meta(description="ridge, gbm, or module:name of a scikit-learn regressor.")] = "ridge"
-    cash: Annotated[float, Meta(gt=0, le=1e11, description="Starting cash.")] = 1_000_000.0
-    schedule: Annotated[
-        Annotated[int, Meta(ge=1)] | Literal["weekly", "monthly"] | None,
-        Meta(description="Rebalance weekly, monthly or every N sessions. Default: every horizon."),
-    ] = None
     size_step: Annotated[
         Annotated[float, Meta(ge=1e-12, le=1e9)] | None,
         Meta(description="Quantities are multiples of this. Default: one unit, or a fraction if that is too coarse."),
-    ] = None
-    instruments: Annotated[
-        Table, Meta(description="Each symbol's size_step, min_notional, shortable and borrow_bps.")
     ] = None
     cost_per_unit: Annotated[float, Meta(ge=0, description="Fee per share or per contract.")] = 0.0
     min_fee: Annotated[float, Meta(ge=0, description="Least commission on an order.")] = 0.0
@@ -131,8 +179,15 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         Annotated[float, Meta(gt=0, le=1)] | None,
         Meta(description="Most of the usual daily volume that a session's orders take."),
     ] = None
+    maintenance_margin: Annotated[
+        Annotated[float, Meta(ge=0, lt=1)] | None,
+        Meta(description="Least equity per gross value, or the book is closed. Default: 0.25; futures 0.05."),
+    ] = None
+    risk_levels: Annotated[tuple[Level, ...], Meta(min_length=1, description="The levels of the loss bound.")] = (
+        0.95,
+        0.99,
+    )
     band: Annotated[float, Meta(ge=0, lt=1, description="Leave a position that is within this of its weight.")] = 0.0
-    gross: Annotated[float, Meta(gt=0, le=20, description="Futures: notional as a multiple of equity.")] = 1.0
 
     given: Annotated[frozenset[str], Meta(description="The options that the user set.")] = frozenset()
 
@@ -162,8 +217,15 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
             raise InputError(f"--sizers: each needs its own name; the names are {', '.join(names)}")
         if self.pools == "group" and self.groups is None:
             raise InputError("--pools group needs --groups FILE")
-        if self.gross != 1 and self.contracts is None:
-            raise InputError("--gross applies to futures, and needs --contracts")
+        if self.max_group_weight and self.groups is None:
+            raise InputError("--max-group-weight needs --groups FILE")
+        if self.start and self.end and self.end <= self.start:
+            raise InputError(f"--end must come after --start; they are {self.end} and {self.start}")
+        if self.tranches > self.holding_sessions:
+            raise InputError(
+                f"--tranches: each needs its own session, and the schedule has {self.holding_sessions}; "
+                f"the value is {self.tranches}"
+            )
         if self.predictions is not None and self.model != "ridge":
             raise InputError("--predictions and --model are two sources of forecasts: give one")
         if self.predictions is None and self.prediction_kind == "score":
@@ -175,16 +237,41 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         return (self.cost_bps + self.half_spread_bps) / 1e4
 
     @property
+    def holding_sessions(self) -> int:
+        """How long a basket is held."""
+        return (
+            {"weekly": 5, "monthly": 21}[self.schedule]
+            if isinstance(self.schedule, str)
+            else self.schedule or self.horizon
+        )
+
+    @property
+    def selection_in_force(self) -> Plugin:
+        usual = "rank" if self.prediction_kind == "score" else "positive"
+        return usual if self.selection is None else self.selection
+
+    def refuse(self, names: Iterable[str], command: str) -> None:
+        """Refuse, by name, any of these options that is set: `command` cannot honour it."""
+        usual = type(self)()
+        for name in sorted(self.given.intersection(names)):
+            value = getattr(self, name)
+            if value is not None and (name in TABLES or value != getattr(usual, name)):
+                raise InputError(f"{flag(name)} has no effect on `{command}`: leave it out")
+
+    def refuse_beyond(self, group: type[ReadOptions], command: str, *also: str) -> None:
+        self.refuse(self.given - {*group.__struct_fields__, *also}, command)
+
+    @property
     def plugins(self) -> list[Any]:
         """Every model, calibrator and sizer that is named or given."""
         values = [getattr(self, option) for option in PLUGINS]
-        return [one for value in values for one in (value if isinstance(value, tuple) else [value])]
+        return [one for value in values for one in (value if isinstance(value, tuple) else [value]) if one is not None]
 
     @property
     def tables(self) -> dict[str, Table]:
-        """The files and frames that are given, by option. A constant risk-free rate is neither."""
+        """The files and frames that are given, by option. A constant rate is neither, nor is a symbol."""
         given = {role: getattr(self, role) for role in TABLES}
-        return {role: table for role, table in given.items() if table is not None and as_rate(table) is None}
+        return {role: table for role, table in given.items() if names_a_table(role, table)}
 
     def is_given(self, option: str) -> bool:
         return option in self.given
@@ -195,6 +282,12 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
     def to_json(self) -> dict[str, Any]:
         """The options as JSON values; frames and objects appear by name."""
         return {name: _plain(getattr(self, name)) for name in self.option_names()}
+
+
+def names_a_table(option: str, value: Any) -> bool:
+    if option == "benchmark" and isinstance(value, str):
+        return value.lower().endswith(TABLE_SUFFIXES)
+    return value is not None and as_rate(value) is None
 
 
 def as_rate(value: Any) -> float | None:

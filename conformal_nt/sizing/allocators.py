@@ -49,6 +49,7 @@ class SkfolioSizer:
             with warnings.catch_warnings():
                 # A limit may well name a symbol or a group that is not in today's basket.
                 warnings.filterwarnings("ignore", category=UserWarning, module="skfolio")
+                warnings.filterwarnings("ignore", message=".*fit failed")  # counted in `failures`, and reported
                 fitted: Floats | None = clone(self.optimiser).fit(returns).weights_
         except SolverError:
             return None

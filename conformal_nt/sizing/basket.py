@@ -1,54 +1,49 @@
 """The symbols chosen today, and what a sizer may know of them."""
 
+import datetime
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.conformal import Forecast, Intervals
+from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.forecast.history import History
-
-
-class CrossSection(NamedTuple):
-    """All that is known at a decision. Arrays have one entry per slot."""
-
-    day: int
-    symbols: list[str]
-    alphabetical: Ints
-    """Each slot's place in the order of symbols, which breaks ties."""
-    live: int
-    """How many symbols are not delisted."""
-    tradable: Bools
-    forecast: Forecast
-    intervals: Intervals
-    history: History | None
-
-    def unmeasured(self, slots: Ints) -> int:
-        """How many of these have too few returns, or too still a price, for their own risk to be known."""
-        if self.history is None:
-            return 0
-        return int(np.count_nonzero(np.isnan(self.history.volatility(slots)) | self.history.frozen(slots)))
-
-
-def select(section: CrossSection, top_k: int) -> Ints:
-    """The slots of the top K positive forecasts that have a bounded interval of positive width, ties by symbol."""
-    prediction, width = section.forecast.prediction, section.intervals.width
-    eligible = (section.tradable & (prediction > 0) & (width > 0) & (width < np.inf)).nonzero()[0]
-    return eligible.take(np.lexsort((section.alphabetical.take(eligible), -prediction.take(eligible)))[:top_k])
+from conformal_nt.sizing.cross_section import CrossSection
 
 
 @dataclass(frozen=True, slots=True)
 class Basket:
-    """Arrays have one entry per chosen symbol, best forecast first. `forecast` and `intervals` span the universe."""
+    """Arrays have one entry per chosen symbol, best first. `forecast` and `intervals` span the whole universe.
+
+    A sizer gives sizes, and the selection has given the sides. So `prediction` and `returns` are those of the
+    positions: a short's are turned over, and a sizer that was written for long positions works on any.
+    """
 
     slots: Ints
+    side: Ints
+    """1 for a long position, and -1 for a short one."""
     section: CrossSection
     max_weight: float
+    recall_weights: Callable[["Basket"], Floats]
 
     def __len__(self) -> int:
         return len(self.slots)
+
+    @property
+    def date(self) -> datetime.date:
+        return date_of(self.section.day)
+
+    @property
+    def symbols(self) -> list[str]:
+        return [self.section.symbols[slot] for slot in self.slots]
+
+    @property
+    def group(self) -> list[str | None]:
+        """From `--groups`."""
+        return self.section.groups_of(self.slots)
 
     @property
     def forecast(self) -> Forecast:
@@ -59,12 +54,25 @@ class Basket:
         return self.section.intervals
 
     @property
-    def symbols(self) -> list[str]:
-        return [self.section.symbols[slot] for slot in self.slots]
+    def prediction(self) -> Floats:
+        """Each position's forecast return, always positive.
+
+        A selection by rank can hold a symbol against its forecast. Then all are raised alike, until the weakest is
+        one average gap above zero.
+        """
+        gains: Floats = self.forecast.prediction.take(self.slots) * self.side
+        if not len(gains) or (weakest := gains.min()) > 0:
+            return gains
+        return gains - float(weakest) + (float(np.ptp(gains)) / len(gains) or 1e-6)
 
     @property
-    def prediction(self) -> Floats:
-        return self.forecast.prediction.take(self.slots)
+    def lower(self) -> Floats:
+        """The bounds are of the symbol's own return, whatever its side."""
+        return self.intervals.lower.take(self.slots)
+
+    @property
+    def upper(self) -> Floats:
+        return self.intervals.upper.take(self.slots)
 
     @property
     def width(self) -> Floats:
@@ -80,9 +88,14 @@ class Basket:
         """Whose price has not moved for ten sessions."""
         return self._history().frozen(self.slots)
 
+    @property
+    def previous_weights(self) -> Floats:
+        """What this sizer last gave each symbol on the same side, after the caps; 0 for one that is new."""
+        return self.recall_weights(self)
+
     def returns(self, sessions: int) -> Floats:
         """Up to 252 sessions of daily returns, oldest first, one column per symbol, NaN where it had no bar."""
-        return self._history().returns(self.slots, sessions)
+        return self._history().returns(self.slots, sessions) * self.side
 
     def risk(self, values: Floats) -> Floats:
         """A measure of risk, with the basket's median wherever it is missing or the quote is frozen.

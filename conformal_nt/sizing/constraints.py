@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conformal_nt.arrays import Floats
+from conformal_nt.arrays import Floats, Ints
 
 
 def constrained(weights: Floats, max_weight: float, max_leverage: float = 1.0) -> Floats:
@@ -28,3 +28,34 @@ def constrained(weights: Floats, max_weight: float, max_leverage: float = 1.0) -
             break
         room -= cap
     return np.minimum(weights * boost, cap)
+
+
+def within_group_caps(
+    sizes: Floats, groups: Ints, sides: Ints, max_group: float, max_weight: float, *, balanced: bool
+) -> Floats:
+    """Cap each group's summed size. The excess goes to the same side's other symbols, up to their caps, then to cash.
+
+    In a `balanced` book, what one side loses to cash the other loses too.
+
+    >>> within_group_caps(np.full(4, 0.25), np.array([0, 0, 0, 1]), np.ones(4), 0.6, 1.0, balanced=False)
+    array([0.2, 0.2, 0.2, 0.4])
+    """
+    capped, free = sizes.copy(), sizes > 0
+    members = [member for side in (1, -1) if sizes[member := sides == side].any()]
+    while True:
+        over_own_cap = capped > max_weight * (1 + 1e-12)
+        capped[over_own_cap] = max_weight
+        totals = np.bincount(groups, capped).take(groups)
+        over = totals > max_group * (1 + 1e-12)
+        if not (over.any() or over_own_cap.any()):
+            break
+        capped[over] *= max_group / totals[over]
+        free &= ~(over | over_own_cap)
+        for member in members:
+            if (takers := member & free).any():
+                capped[takers] *= 1 + (sizes[member].sum() - capped[member].sum()) / capped[takers].sum()
+    if balanced and members:
+        kept = [capped[member].sum() / sizes[member].sum() for member in members]
+        for member, share in zip(members, kept, strict=True):
+            capped[member] *= min(kept) / share
+    return capped

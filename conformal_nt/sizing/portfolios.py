@@ -1,7 +1,6 @@
 """A cross-section in, each sizer's target weights out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,71 +8,119 @@ import numpy as np
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
-from conformal_nt.sizing.basket import Basket, CrossSection, select
-from conformal_nt.sizing.constraints import constrained
-from conformal_nt.sizing.sizers import LearningSizer, Sizer
+from conformal_nt.sizing.cross_section import CrossSection
+from conformal_nt.sizing.rule import Chosen, SizingRule
+from conformal_nt.sizing.selections import Candidates, Selection, eligible
 from conformal_nt.state import Stateful, record
 
-DEFAULT_CAP = 3  # times an equal weight
+TRADED, REHEARSED = 0, -1
 
 
 @record("targets")
 class Targets(NamedTuple):
     slots: Ints
+    sides: Ints
     weights: Floats
-    """One row per sizer, and one column per slot."""
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """`max_weight` and `max_leverage` bound what a sizer gives, which is then multiplied by `gross`."""
-
-    top_k: int
-    max_weight: float | None = None
-    max_leverage: float = 1.0
-    gross: float = 1.0
+    """Signed, with one row per sizer and one column per slot."""
 
 
 class Portfolios(Stateful):
-    """Every sizer gets the same basket."""
+    """Every sizer gets the same basket.
 
-    saved = ("remembering",)
+    A book is the mean of its `tranches` sleeves. Beside the track that trades, others may follow the same rules from
+    other start dates, so that the luck of the date can be measured.
+    """
 
-    def __init__(self, sizers: Mapping[str, Sizer], limits: Limits) -> None:
-        self.sizers, self.limits = sizers, limits
-        self.learning = {name: sizer for name, sizer in sizers.items() if isinstance(sizer, LearningSizer)}
-        self.remembering = {name: sizer for name, sizer in sizers.items() if hasattr(sizer, "get_state")}
+    saved = ("rules", "sleeves")
 
-    @property
-    def learns(self) -> bool:
-        """Whether a sizer has to be asked at every session."""
-        return bool(self.learning)
+    def __init__(
+        self,
+        selection: Selection,
+        rules: Sequence[SizingRule],
+        *,
+        top_k: int,
+        buffer: float = 1.0,
+        tranches: int = 1,
+        can_be_shorted: Callable[[str], bool] = lambda symbol: True,
+    ) -> None:
+        self.selection, self.rules = selection, {rule.name: rule for rule in rules}
+        self.top_k, self.buffer, self.tranches, self.can_be_shorted = top_k, buffer, tranches, can_be_shorted
+        self.learning = [rule for rule in rules if rule.learns]
+        self.volatility_targets = [rule.volatility_target for rule in rules if rule.volatility_target]
+        self.sleeves: dict[tuple[int, int], Targets] = {}  # by track and tranche
 
     @property
     def failures(self) -> int:
-        """How often, since they were made, a sizer's solver has failed."""
-        return sum(getattr(sizer, "failures", 0) for sizer in self.sizers.values())
+        return sum(rule.failures for rule in self.rules.values())
 
-    def targets(self, section: CrossSection) -> Targets:
-        limits = self.limits
-        slots = select(section, limits.top_k)
-        basket = Basket(slots, section, limits.max_weight or DEFAULT_CAP / min(limits.top_k, section.live or 1))
-        weights = np.empty((len(self.sizers), len(slots)))
-        for row, name in enumerate(self.sizers):
-            if len(slots) or name in self.learning:
-                weights[row] = self._sizes(name, basket)
-        return Targets(slots, weights if limits.gross == 1 else limits.gross * weights)
+    def observe(self, day: int, returns: Floats) -> None:
+        for target in self.volatility_targets:
+            target.observe(day, returns)
+
+    def targets(self, section: CrossSection, turns: Mapping[int, Sequence[int]]) -> dict[int, Targets]:
+        """The whole book of each track whose tranches have their turn. With none, a basket that nobody holds.
+
+        A sizer that learns is asked exactly once a session, so tracks that turn together share the first one's basket.
+        """
+        first = min(turns, default=TRADED)
+        sleeve = self._sleeve(section, self.sleeves.get((first, min(turns.get(first, [0])))))
+        if not turns:
+            return {REHEARSED: sleeve}
+        self.sleeves |= {(track, tranche): sleeve for track, tranches in turns.items() for tranche in tranches}
+        return {track: self._scaled(self._whole_book(track, section), section, track) for track in turns}
 
     def resolve(self, actual: Floats) -> None:
-        for sizer in self.learning.values():
-            sizer.resolve(actual)
+        for rule in self.learning:
+            rule.resolve(actual)
 
-    def _sizes(self, name: str, basket: Basket) -> Floats:
-        sizes = np.asarray(self.sizers[name].weights(basket), np.float64)
-        try:
-            return constrained(sizes.reshape(len(basket)), basket.max_weight, self.limits.max_leverage)
-        except ValueError:
+    def _sleeve(self, section: CrossSection, last: Targets | None) -> Targets:
+        held = {} if last is None else dict(zip(last.slots.tolist(), last.sides.tolist(), strict=True))
+        candidates = Candidates(eligible(section), section, self.top_k, self.buffer, held, self.can_be_shorted)
+        sides = self._sides(candidates)
+        order = np.concatenate(((sides > 0).nonzero()[0], (sides < 0).nonzero()[0][::-1]))
+        chosen = Chosen(section, candidates.slots.take(order), sides.take(order), int(np.count_nonzero(section.listed)))
+        weights = np.empty((len(self.rules), len(order)))
+        for row, rule in enumerate(self.rules.values()):
+            previous = {} if last is None else dict(zip(held, last.weights[row].tolist(), strict=True))
+            weights[row] = rule.weights(chosen, previous)
+        return Targets(chosen.slots, chosen.sides, weights)
+
+    def _sides(self, candidates: Candidates) -> Ints:
+        if not len(candidates):
+            return np.zeros(0, np.int64)
+        given = np.asarray(self.selection.sides(candidates))
+        if given.shape != (len(candidates),) or not set(given.tolist()) <= {-1, 0, 1}:
             raise RunError(
-                f"the sizer {name} must give {len(basket)} finite weights, none negative, "
-                f"but on {date_of(basket.section.day)} it gave {sizes}"
-            ) from None
+                f"the selection must give -1, 0 or 1 for each of its {len(candidates)} candidates, "
+                f"but on {date_of(candidates.section.day)} it gave {given}"
+            )
+        sides = given.astype(np.int64)
+        for position in (sides < 0).nonzero()[0].tolist():
+            if not self.can_be_shorted(candidates.section.symbols[candidates.slots[position]]):
+                sides[position] = 0
+        return sides
+
+    def _whole_book(self, track: int, section: CrossSection) -> Targets:
+        if self.tranches == 1:
+            return self.sleeves[track, 0]
+        for tranche in range(self.tranches):  # a symbol that has left is sold now, whichever sleeve holds it
+            slots, sides, weights = self.sleeves[track, tranche]
+            stays = section.listed.take(slots)
+            self.sleeves[track, tranche] = Targets(slots[stays], sides[stays], weights[:, stays])
+        sleeves = [self.sleeves[track, tranche] for tranche in range(self.tranches)]
+        slots = np.unique(np.concatenate([sleeve.slots for sleeve in sleeves]))
+        sides, weights = np.zeros(len(slots), np.int64), np.zeros((len(self.rules), len(slots)))
+        for sleeve in sleeves:
+            columns = slots.searchsorted(sleeve.slots)
+            sides[columns] += sleeve.sides
+            weights[:, columns] += sleeve.weights / self.tranches
+        return Targets(slots, np.sign(sides), np.where(np.abs(weights) < 1e-15, 0.0, weights))
+
+    def _scaled(self, book: Targets, section: CrossSection, track: int) -> Targets:
+        if not self.volatility_targets:
+            return book
+        factors = [
+            target.factor(section, book.slots, weights, is_held=track == TRADED)
+            for target, weights in zip(self.volatility_targets, book.weights, strict=True)
+        ]
+        return book._replace(weights=book.weights * np.array(factors)[:, None])

@@ -145,8 +145,8 @@ class ConformalStrategy(ExecutingStrategy):
         from conformal_nt.report.run import make_run
 
         self.raise_if_failed()
-        results = Results(self._inputs, self.trader.pipeline, self.trader.journal)
-        results.add_books(self.trader.books)
+        results = Results(self._inputs, self.trader.pipeline, self.trader.journal, self.trader.instruments)
+        results.add_books()
         return make_run("strategy", *results.finish({}))
 
     def fail(self, error: BaseException) -> None:
@@ -211,7 +211,7 @@ class ConformalStrategy(ExecutingStrategy):
         for name, table in (("predictions", inputs.tables.predictions), ("features", inputs.tables.features)):
             if table is not None and listed.keys().isdisjoint(table["symbol"].unique()):
                 raise InputError(f"no symbol of the {name}, such as {table['symbol'][0]}, is among instrument_ids")
-        self._instruments = terms_of(listed, inputs.terms)
+        self._instruments = terms_of(listed, inputs)
         self.trader, self.gateway = make_trader(inputs, self._instruments, self._venue_cash), DirectGateway(listed)
         decided_at = 0
         if self._saved:

@@ -22,7 +22,7 @@ class Suspended(NamedTuple):
 class Book(Stateful):
     """Methods that give postings have already booked them. Those that give orders leave the fills to `fill`."""
 
-    saved = ("ledger", "plan", "suspended", "carried", "rolling")
+    saved = ("ledger", "plan", "suspended", "carried", "rolling", "standing")
 
     def __init__(self, sizer: str, cash: float, instruments: Instruments, rules: TradingRules) -> None:
         self.sizer, self.instruments = sizer, instruments
@@ -31,6 +31,7 @@ class Book(Stateful):
         self.suspended: dict[str, Suspended] = {}
         self.carried: dict[str, Decimal] | None = None  # the positions before today's open, once it has traded
         self.rolling: dict[str, Decimal] = {}
+        self.standing = "sound"  # or "margin" while it is being closed for lack of it, or "ruin" for good
 
     def fill(self, order: Order, quantity: Decimal, price: float, fee: float) -> None:
         self.plan.note_fill(order, quantity, price, fee)
@@ -52,7 +53,7 @@ class Book(Stateful):
                 in_lieu = round((exact - float(after)) * multiplier * price, 2)
                 postings.append(Posting(symbol, "split", after - held, in_lieu))
         for posting in postings:
-            self.ledger.post(posting)
+            self.ledger.post(posting, of_a_short=held < 0)
         return postings
 
     def delist(self, symbol: str, quote: Quote) -> list[Order]:
@@ -70,8 +71,22 @@ class Book(Stateful):
             return []
         gain = float(closed.quantity) * self.instruments[symbol].multiplier * (price - closed.price)
         posting = Posting(symbol, "halt", FLAT, round(gain, 2))
-        self.ledger.post(posting)
+        self.ledger.post(posting, of_a_short=closed.quantity < 0)
         return [posting]
+
+    def check_standing(self) -> str | None:
+        """At a close: "ruin" or "margin" if the book has just fallen so far, and is to be closed at the next open."""
+        ledger, before = self.ledger, self.standing
+        if ledger.equity <= 0 or before == "ruin":
+            self.standing = "ruin"
+        elif ledger.equity < self.plan.rules.maintenance_margin * ledger.gross:
+            self.standing = "margin"
+        else:
+            self.standing = "sound"
+        if self.standing in (before, "sound"):
+            return None
+        self.plan.replace({}, {}, "margin")
+        return self.standing
 
     def roll_out(self, rolled: Mapping[str, Quote]) -> list[Order]:
         """Close what was carried into the day on which the front contract changed, and is still held."""

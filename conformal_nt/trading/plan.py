@@ -28,6 +28,8 @@ class TradingRules:
         A position stays as it is when its weight is this share of `gross` from its target, or closer.
     max_volume_share
         The most of a symbol's usual volume that one session's orders take.
+    maintenance_margin
+        A book whose equity is under this share of its gross value is closed.
     venue_cash
         Given for a venue that is not our own simulation. It may have less cash than the ledger, and other fees.
     """
@@ -36,6 +38,7 @@ class TradingRules:
     gross: float = 1.0
     band: float = 0.0
     max_volume_share: float | None = None
+    maintenance_margin: float = 0.0
     venue_cash: Callable[[], float] | None = None
 
 
@@ -52,7 +55,18 @@ class Plan(Stateful):
     """
 
     saved = (
-        *("weights", "wanted", "steps", "leverage", "basket_size", "usual_volume", "unfunded", "rounded_off"),
+        *(
+            "weights",
+            "wanted",
+            "steps",
+            "leverage",
+            "basket_size",
+            "usual_volume",
+            "volatility",
+            "reason",
+            "unfunded",
+            "rounded_off",
+        ),
         *("traded", "unfinished", "held_back", "credit", "fee_surprise"),
     )
 
@@ -64,6 +78,8 @@ class Plan(Stateful):
         self.leverage = 1.0
         self.basket_size = 1
         self.usual_volume: dict[str, float] = {}
+        self.volatility: dict[str, float] = {}
+        self.reason = "rebalance"
         self.unfunded: set[str] = set()  # these wait for the proceeds of a sale
         self.rounded_off = 0.0  # the share of equity by which the user's own steps missed the targets
         # Of the present round:
@@ -77,12 +93,20 @@ class Plan(Stateful):
     def waiting(self) -> set[str]:
         return self.weights.keys() | self.wanted.keys()
 
-    def replace(self, weights: dict[str, float], usual_volume: dict[str, float]) -> None:
-        """Work towards `weights`, whatever was waiting. Any other position is to be closed."""
+    def replace(
+        self, weights: dict[str, float], liquidity: Mapping[str, tuple[float, float]], reason: str = "rebalance"
+    ) -> None:
+        """Work towards `weights`, whatever was waiting. Any other position is to be closed.
+
+        `liquidity` has the usual volume and the daily volatility of the symbols whose volume is known.
+        """
         self.weights = dict.fromkeys(self.ledger.positions, 0.0) | weights
         self.wanted, self.steps, self.unfunded = {}, {}, set()
         self.leverage, self.basket_size = sum(map(abs, weights.values())), max(len(weights), 1)
-        self.usual_volume = usual_volume
+        involved = [symbol for symbol in self.weights if symbol in liquidity]
+        self.usual_volume = {symbol: liquidity[symbol][0] for symbol in involved}
+        self.volatility = {symbol: liquidity[symbol][1] for symbol in involved}
+        self.reason = reason
 
     def forget(self, symbol: str) -> None:
         self.weights.pop(symbol, None)
@@ -96,10 +120,19 @@ class Plan(Stateful):
         if symbol in self.wanted:
             self.wanted[symbol], self.steps[symbol] = in_steps(float(self.wanted[symbol]) * ratio, step), step
         if symbol in self.usual_volume:
-            self.usual_volume = self.usual_volume | {symbol: self.usual_volume[symbol] * ratio}
+            self.usual_volume[symbol] *= ratio
 
-    def order(self, symbol: str, quantity: Decimal, quote: Quote, reason: str = "rebalance") -> Order:
-        return Order(self.sizer, symbol, quantity, quote, self._fee(symbol, abs(float(quantity)), quote), reason)
+    def order(self, symbol: str, quantity: Decimal, quote: Quote, reason: str | None = None) -> Order:
+        """`reason` is given for an order that the market forces, which has no impact of its own."""
+        units = abs(float(quantity))
+        fee = self._fee(symbol, units, quote, 0.0 if reason else self.pressure(symbol, units))
+        return Order(self.sizer, symbol, quantity, quote, fee, reason or self.reason)
+
+    def pressure(self, symbol: str, units: float) -> float:
+        """Daily volatility times the root of an order's share of the usual volume; 0 if those are unknown."""
+        return (
+            self.volatility[symbol] * math.sqrt(units / self.usual_volume[symbol]) if symbol in self.volatility else 0.0
+        )
 
     def reductions(self, quotes: Quotes, last_price: Callable[[str], float]) -> list[Order]:
         """Start a round: turn weights into quantities, and bring positions down towards them."""
@@ -119,7 +152,7 @@ class Plan(Stateful):
         orders = []
         for symbol, wanted in self.wanted.items():
             held = self.ledger.held(symbol)
-            if symbol in quotes and held and (abs(wanted) < abs(held) or wanted * held < 0):
+            if symbol in quotes and _reduces(held, wanted):
                 change = -held if wanted * held < 0 else wanted - held  # a flip goes through zero
                 if change := self._allowed(symbol, change, quotes[symbol]):
                     orders.append(self.order(symbol, change, quotes[symbol]))
@@ -147,7 +180,7 @@ class Plan(Stateful):
     def end_round(self, quotes: Quotes) -> None:
         """Keep only what a later round can do more about."""
         held = self.ledger.held
-        sale_waits = any(abs(self.wanted.get(symbol, FLAT)) < abs(held(symbol)) for symbol in self.waiting)
+        sale_waits = any(_reduces(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting)
         for symbol in self.wanted.keys() & quotes.keys():
             goes_on = sale_waits if symbol in self.unfunded else symbol in self.unfinished
             if not goes_on or self.wanted[symbol] == held(symbol):
@@ -157,7 +190,7 @@ class Plan(Stateful):
     def note_fill(self, order: Order, quantity: Decimal, price: float, fee: float) -> None:
         """Call this before the ledger books the fill."""
         symbol, held = order.symbol, self.ledger.held(order.symbol)
-        if order.reason == "rebalance":
+        if order.reason == self.reason:
             self.traded[symbol] = self.traded.get(symbol, FLAT) + abs(quantity)
         if held * quantity < 0:
             self.unfunded.clear()
@@ -253,11 +286,15 @@ class Plan(Stateful):
         closes_it = order.quantity == -self.ledger.held(order.symbol)
         return closes_it or (value >= instrument.min_notional and size >= instrument.min_quantity)
 
-    def _fee(self, symbol: str, units: float, quote: Quote) -> float:
-        return self.rules.costs.fee(units, units * self.instruments[symbol].notional(quote))
+    def _fee(self, symbol: str, units: float, quote: Quote, pressure: float = 0.0) -> float:
+        return self.rules.costs.fee(units, units * self.instruments[symbol].notional(quote), pressure)
 
     def _settles_daily(self, symbol: str) -> bool:
         return self.instruments[symbol].settles_daily
+
+
+def _reduces(held: Decimal, wanted: Decimal) -> bool:
+    return bool(held) and (abs(wanted) < abs(held) or wanted * held < 0)
 
 
 def capital_needed(one_of_each: float, gross: float) -> float:

@@ -45,12 +45,17 @@ _USUAL = {
     "min_notional": "minnotional minimumnotional",
     "shortable": "shortable canshort borrowable",
     "borrow_bps": "borrowbps borrowfeebps",
+    "start": "startdate start datefrom from entrydate entry dateadded added mbrstartdt",
+    "end": "enddate end dateto to thru exitdate exit dateremoved removed ending mbrenddt",
+    "member": "member ismember inuniverse inindex",
+    "weight": "weight weights targetweight",
+    "sizer": "sizer book portfolio strategy",
     "currency": "currency ccy",
     "group": "group sector gicssector assetclass industry category class",
     "ignore": "",
 }
 USUAL_NAMES = {column: names.split() for column, names in _USUAL.items()}
-_KNOWN = {name for names in USUAL_NAMES.values() for name in names}
+_KNOWN = {name for names in USUAL_NAMES.values() for name in names} - {"from", "to", "end", "book"}  # tickers too
 _LETTERS = {"timestamp": "t", "symbol": "T", "open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 
 

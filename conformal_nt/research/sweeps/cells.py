@@ -1,16 +1,17 @@
 """What a sweep's worker does."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import Coverage
-from conformal_nt.analysis.matrix import SessionMatrix
 from conformal_nt.analysis.nothing_traded import require_forecasts
-from conformal_nt.analysis.performance import Periods, measures
+from conformal_nt.analysis.performance import Periods, beta_of, measures
+from conformal_nt.analysis.signal import measure_signal
 from conformal_nt.analysis.significance import compare_sizers
+from conformal_nt.arrays import Floats
 from conformal_nt.data.inputs import load_inputs
 from conformal_nt.errors import InputError
 from conformal_nt.research.replay import replay
@@ -20,10 +21,9 @@ from conformal_nt.settings.run import Settings
 
 def forecast(bars: Any, settings: Settings) -> pl.DataFrame:
     """A model's walk-forward predictions, for every cell that uses that model on these bars."""
-    inputs = load_inputs(bars, settings)
-    matrix = SessionMatrix(*replay(settings, inputs.panel, inputs.tables))
-    require_forecasts(matrix, settings)
-    return matrix.intervals().select("timestamp", "symbol", "prediction", "fold")
+    cells = Cells(*replay(load_inputs(bars, settings)))
+    require_forecasts(cells, settings)
+    return cells.intervals().select("timestamp", "symbol", "prediction", "fold")
 
 
 def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) -> list[list[dict[str, Any]]]:
@@ -32,47 +32,61 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
     if mode == "compare":
         from conformal_nt.research.compare import run_comparison
 
-        findings = run_comparison(inputs)
+        results = run_comparison(inputs)
     else:
-        findings = run_study(inputs)
-    assert findings.sizers
-    periods, matrix = findings.sizers.periods, findings.matrix
-    chosen = np.ones(len(periods.days), bool) if holdout is None else periods.days < holdout
-    seen = np.ones(len(matrix.days), bool) if holdout is None else matrix.days < holdout
+        results = run_study(inputs)
+    periods, cells = results.periods, results.cells
+    assert periods
+    chosen, later, seen = np.ones(len(periods.days), bool), None, len(cells.days)
     if holdout is not None:
-        # A label that starts before the holdout and ends in it belongs to neither side.
-        seen[max(seen.sum() - matrix.horizon, 0) :] = False
-        chosen &= np.isin(periods.days, matrix.days[seen]) | (mode == "compare")
-        if min(chosen.sum(), (periods.days >= holdout).sum()) < 3:
+        # A period or a label that starts before the holdout and ends in it belongs to neither side.
+        decided = (
+            periods.days
+            if mode == "compare"
+            else results.tables["returns"]["timestamp"].unique().sort().to_physical().to_numpy()
+        )
+        chosen, later = periods.days < holdout, decided >= holdout
+        seen = max(int(cells.days.searchsorted(holdout)) - cells.horizon, 0)
+        if min(chosen.sum(), later.sum()) < 3:
             raise InputError("--holdout must leave at least three periods of trading on each side")
-    coverage = Coverage(matrix, variants[0].coverage)
-    covered = float(coverage.hit[seen].sum() / (coverage.judged[seen].sum() or np.nan))
+    coverage, signal = Coverage(cells, variants[0].coverage), measure_signal(cells, seen).tested
+    shared = {
+        "coverage": float(coverage.hits[:seen].sum() / (coverage.counts[:seen].sum() or np.nan)),
+        "ic": signal["mean"],
+        "warnings": [*([signal["text"]] if signal["finding"] in ("leakage", "reversed") else []), *results.warnings],
+    }
+    costed = [periods.dearer_by(settings.cost_rate - variants[0].cost_rate) for settings in variants]
+    return [
+        [trial | shared for trial in measured_trials(one.where(chosen), None if later is None else one.where(later))]
+        for one in costed
+    ]
 
-    results = []
-    for settings in variants:
-        if mode == "study":
-            periods = dataclasses.replace(periods, cost=settings.cost_rate * periods.traded)
-        later = None if holdout is None else periods.where(periods.days >= holdout)
-        results.append([trial | {"coverage": covered} for trial in _measure(periods.where(chosen), later)])
-    return results
 
-
-def _measure(periods: Periods, later: Periods | None) -> list[dict[str, Any]]:
+def measured_trials(periods: Periods, later: Periods | None = None) -> list[dict[str, Any]]:
     tested = compare_sizers(periods, pl.DataFrame(schema={"sharpe": pl.Float64}))
-    rows = []
+    benchmark_excess, rows = periods.benchmark - periods.risk_free, []
     for column, sizer in enumerate(periods.sizers):
         excess = periods.excess[:, column]
-        standard = (excess - excess.mean()) / (excess.std() or np.nan)
+        beta = np.nan_to_num(beta_of(excess, benchmark_excess))
         against = tested.filter(sizer=sizer).head(1).select("baseline", "difference", "p_value").to_dicts()
         rows.append(
             {"sizer": sizer, "periods": len(excess), "per_year": periods.per_year}
-            | measures(periods.net[:, column], periods.risk_free, periods.per_year)
-            | {"skew": float(np.mean(standard**3)), "kurtosis": float(np.mean(standard**4))}
+            | measures(periods.net[:, column], periods)
             | (against[0] if against else dict.fromkeys(("baseline", "difference", "p_value")))
             | {
+                "edges": [_moments(excess - share * benchmark_excess) for share in (1.0, beta)],
                 "holdout": later
-                and measures(later.net[:, column], later.risk_free, later.per_year)
-                | {"periods": len(later.days), "per_year": later.per_year}
+                and measures(later.net[:, column], later) | {"periods": len(later.days), "per_year": later.per_year},
             }
         )
     return rows
+
+
+def _moments(returns: Floats) -> dict[str, float]:
+    spread = float(returns.std()) or np.nan
+    standard = (returns - returns.mean()) / spread
+    return {
+        "ratio": float(returns.mean() / spread),
+        "skew": float(np.mean(standard**3)),
+        "kurtosis": float(np.mean(standard**4)),
+    }

@@ -21,11 +21,12 @@ from conformal_nt.research.sweeps.ranking import ranked, sweep_verdict
 from conformal_nt.research.sweeps.workers import Failure, Runner, Task, workers
 from conformal_nt.settings.config_file import read_toml
 from conformal_nt.settings.reading import ReadOptions
-from conformal_nt.settings.run import TABLES, Settings
+from conformal_nt.settings.run import TABLES, Settings, SizingOptions
 
 FORECAST_OPTIONS = (
     *ReadOptions.__struct_fields__,
     "given",
+    "end",
     "horizon",
     "delisting_return",
     "model",
@@ -36,7 +37,6 @@ FORECAST_OPTIONS = (
     "train_window",
 )
 NOTES = [
-    "Every long-only trial earns the market's return, so a high deflated Sharpe ratio shows no skill by itself.",
     "A sweep tries one start date. Confirm a winner with `compare` or `study`, which try them all.",
 ]
 
@@ -59,7 +59,10 @@ class Planned:
     @property
     def forecast_settings(self) -> Settings:
         return Settings(
-            calibrator="split", pool_window=1, **{name: getattr(self.settings, name) for name in FORECAST_OPTIONS}
+            calibrator="split",
+            pool_window=1,
+            curve=False,
+            **{name: getattr(self.settings, name) for name in FORECAST_OPTIONS},
         )
 
 
@@ -104,7 +107,9 @@ def sweep(
         "cells": len(cells),
         "cells_from_cache": len(plan) - len(pending),
         "failed": job.failed,
-        "notes": [f"The cell {label} failed: {message}" for label, message in job.failed.items()] + NOTES,
+        "notes": [f"The cell {label} failed: {message}" for label, message in job.failed.items()]
+        + list(dict.fromkeys(f"{trial['cell']}: {warning}" for trial in found for warning in trial["warnings"]))
+        + NOTES,
         "settings": json.loads(json.dumps({**table, "holdout": holdout_date}, default=str)),
         "inputs": job.sources,
     }
@@ -125,6 +130,8 @@ class _Sweep:
         for cell in cells:
             try:
                 settings = Settings.from_options(cell.options | {"all_starts": False, "versus": (), "curve": False})
+                if cell.mode == "study":
+                    settings.refuse_beyond(SizingOptions, "study", "predictions", "model")
                 # The label and the family choose which of a run log's files is read.
                 tables = (cell.bars, settings.label, settings.family, *(getattr(settings, role) for role in TABLES))
                 identity = tuple(str(table) if isinstance(table, str | Path | None) else id(table) for table in tables)
@@ -164,7 +171,7 @@ class _Sweep:
                 self.failed[one.cell.label] = made.message
             else:
                 free = one.settings.replace(cost_bps=0, half_spread_bps=0)
-                groups[one.key_of(free) if one.cell.mode == "study" else one.key].append(one)
+                groups[one.key_of(free) if one.cell.mode == "study" and not free.impact else one.key].append(one)
         tasks: dict[str, Task] = {}
         for name, group in groups.items():
             shared = {"predictions": forecasts[group[0].key], "model": "ridge"} if group[0].key in forecasts else {}

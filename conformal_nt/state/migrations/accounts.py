@@ -8,7 +8,15 @@ from statistics import median
 import numpy as np
 
 from conformal_nt.state.archive import pack, unpack
-from conformal_nt.state.migrations.format_1 import RECENT_SESSIONS, Tree, entry_from, fill_from, trader_from
+from conformal_nt.state.migrations.format_1 import (
+    RECENT_SESSIONS,
+    Tree,
+    entry_from,
+    fill_from,
+    labels_from,
+    settings_from,
+    trader_from,
+)
 
 
 def upgrade_account(connection: sqlite3.Connection) -> None:
@@ -27,6 +35,7 @@ def hold_real_units(connection: sqlite3.Connection) -> None:
     facts = {name: json.loads(text) for name, text in connection.execute("SELECT name, json FROM facts")}
     settings, multipliers = facts["settings"], facts.get("multipliers")
     sizer = settings["sizers"][0].rpartition(":")[2]
+    connection.execute("UPDATE facts SET json = ? WHERE name = 'settings'", (json.dumps(settings_from(settings)),))
     states = connection.execute("SELECT npz FROM state").fetchall()
     connection.execute("DROP TABLE state")
     connection.execute("CREATE TABLE state (last_day INTEGER PRIMARY KEY, npz BLOB NOT NULL)")
@@ -36,19 +45,17 @@ def hold_real_units(connection: sqlite3.Connection) -> None:
         trader = trader_from(unpack(packed), settings, sizer, multipliers, at_quoted_prices=True)
         _recall_recent_bars(connection, trader, sizer)
         connection.execute("INSERT INTO state VALUES (?, ?)", (facts["last_day"], pack(trader)))
+        by_name = np.argsort(trader["pipeline"]["market"]["listings"]["symbols"]).astype(np.int32)
         past = _Past(connection, trader, sizer, multipliers)
         for (day,) in connection.execute("SELECT last_day FROM journal ORDER BY last_day").fetchall():
             old = unpack(connection.execute("SELECT npz FROM journal WHERE last_day = ?", (day,)).fetchone()[0])
             fills = [fill_from(fill) for fill in old["fills"]]
             journal = {
-                "entries": [entry_from(entry, settings, bool(multipliers)) for entry in old["entries"]],
-                "labels": [{"__record__": "labels", "day": day, "actual": actual} for day, actual in old["labels"]],
+                "entries": [entry_from(entry, settings, by_name) for entry in old["entries"]],
+                "labels": [labels_from(labels, by_name) for labels in old["labels"]],
                 "fills": fills,
-                "actions": [],
-                "marks": [],
-                "jumps": [],
-                "repairs": [],
-                "read_repairs": [],
+                **{name: [] for name in ("actions", "marks", "jumps", "repairs", "read_repairs")},
+                **{name: [] for name in ("borrowing", "alarms", "bounds")},
             }
             for mark in old["marks"]:
                 past.add_close(mark, fills, journal)
@@ -84,16 +91,17 @@ class _Past:
             ]
             held = real
         quantities = np.array(list(held.values()))
+        exposures = quantities * [self.multipliers.get(symbol, 1.0) for symbol in held]
         holdings = {
             "__record__": "holdings",
             "slots": np.array([self.slot[symbol] for symbol in held], np.int64),
             "quantities": quantities,
-            "exposures": quantities * [self.multipliers.get(symbol, 1.0) for symbol in held],
+            "exposures": exposures,
         }
         closes = np.array([self.closes[symbol][0 if is_last or self.multipliers else 1] for symbol in held])
         journal["marks"].append(
             {"__record__": "mark", "day": day, "sizer": sizer, "cash": cash, "equity": equity, "interest": interest}
-            | {"rounded_off": 0.0, "holdings": holdings, "closes": closes}
+            | {"rounded_off": 0.0, "holdings": holdings, "values": exposures * np.abs(closes)}
         )
 
 
@@ -104,8 +112,8 @@ def _recall_recent_bars(connection: sqlite3.Connection, trader: Tree, sizer: str
     days = connection.execute("SELECT DISTINCT day FROM bars ORDER BY day DESC LIMIT ?", (RECENT_SESSIONS,)).fetchall()
     volumes = defaultdict(list)
     for age, day in enumerate(days, 1):
-        returns = history["daily"][(history["session"] - age) % len(history["daily"])]
-        market["moves"]["values"][-age] = np.abs(returns[: len(slot)])
+        if age <= history["daily"].shape[1]:
+            market["moves"]["values"][-age] = np.abs(history["daily"][: len(slot), -age])
         query = "SELECT symbol, volume, high / low - 1 FROM bars WHERE day = ?"
         for symbol, volume, day_range in connection.execute(query, day):
             if symbol in slot:
