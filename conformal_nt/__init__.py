@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from conformal_nt.report.run import read_run as read_run
     from conformal_nt.research.compare import compare as compare
     from conformal_nt.research.compare import demo as demo
+    from conformal_nt.research.risk import risk as risk
     from conformal_nt.research.study import calibrate as calibrate
     from conformal_nt.research.study import study as study
     from conformal_nt.research.sweeps.sweep import sweep as sweep
@@ -36,6 +37,7 @@ _MODULES = {
     "paper.commands": ("paper_init", "paper_report", "paper_run"),
     "paper.status": ("paper_status",),
     "report.run": ("Run", "read_run"),
+    "research.risk": ("risk",),
     "research.study": ("calibrate", "study"),
     "research.sweeps.sweep": ("sweep",),
 }

@@ -19,6 +19,11 @@ def dates(days: Sequence[int] | Ints) -> pl.Series:
     return pl.Series("timestamp", np.asarray(days, np.int32)).cast(pl.Date)
 
 
+def market_volatility(returns: Floats) -> Floats:
+    """At each session, over the month that ends with it."""
+    return pl.Series(returns, nan_to_null=True).rolling_std(MARKET_WINDOW, min_samples=MARKET_WINDOW // 2).to_numpy()
+
+
 class Decision(NamedTuple):
     row: int
     columns: Ints
@@ -126,8 +131,7 @@ class Cells:
         if self.entries[0].regime is not None:
             return "regime series", np.array([entry.regime for entry in self.entries], float)
         if self.has_bars:
-            daily = pl.Series(self.session_means(self.returns), nan_to_null=True)
-            return "market volatility", daily.rolling_std(MARKET_WINDOW, min_samples=MARKET_WINDOW // 2).to_numpy()
+            return "market volatility", market_volatility(self.session_means(self.returns))
         resolved = pl.Series(self.session_means(np.abs(self.actual)), nan_to_null=True).shift(self.horizon + 1)
         return "size of resolved returns", resolved.rolling_mean(MARKET_WINDOW, min_samples=1).to_numpy()
 

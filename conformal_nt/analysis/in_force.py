@@ -1,5 +1,6 @@
 """The settings that a run really used, with the defaults that it worked out."""
 
+from collections.abc import Collection
 from typing import Any
 
 from conformal_nt.assembly import maintenance_margin
@@ -52,12 +53,15 @@ def settings_in_force(
         "cash": traded or bool(settings.impact),
         "all_starts": len(rules) > 1,
     }
+    names = [name for name in (*group.__struct_fields__, "predictions") if used.get(name, True)]
+    return given_settings(values, names)
+
+
+def given_settings(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """The values of these options, without those that are off."""
     usual_values = OFF_WHEN | {name: getattr(DEFAULT_READING, name) for name in ReadOptions.__struct_fields__}
     return {
         name: value
         for name, value in values.items()
-        if (name in group.__struct_fields__ or name == "predictions")
-        and used.get(name, True)
-        and (value or name == "cost_bps")
-        and value != usual_values.get(name)
+        if name in names and (value or name == "cost_bps") and value != usual_values.get(name)
     }

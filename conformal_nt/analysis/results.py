@@ -1,6 +1,5 @@
 """A run's tables and summary, put together from its journal. Every figure describes the window."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,12 +8,12 @@ import polars as pl
 
 from conformal_nt.analysis import notes
 from conformal_nt.analysis.books import Conduct, book_results
-from conformal_nt.analysis.cells import Cells, dates
+from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import coverage_tables, coverage_verdict
 from conformal_nt.analysis.in_force import settings_in_force
 from conformal_nt.analysis.nothing_traded import require_fills, require_positions
 from conformal_nt.analysis.performance import Periods, growth, per_year
-from conformal_nt.analysis.risk import risk_summary, risk_tables
+from conformal_nt.analysis.risk import risk_shares, risk_summary, risk_tables
 from conformal_nt.analysis.signal import measure_signal
 from conformal_nt.analysis.sizer_results import sizer_results
 from conformal_nt.analysis.tracks import Tracks
@@ -22,11 +21,9 @@ from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.survey import repairs_table
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.forecast.history import History
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.plugins import plugin_name
-from conformal_nt.sizing.book_scale import shares_of_scale
 from conformal_nt.trading.instruments import Instruments
 
 
@@ -41,7 +38,7 @@ class Results:
         self.cells = cells = Cells(pipeline, journal)
         self.last_day = int(cells.days[-1])
         self.sessions_per_year = self.settings.sessions_per_year or per_year(cells.days)
-        self.counts = dict(pipeline.counts) | Counter(f"bars.{repair.repair}" for repair in journal.repairs)
+        self.counts = dict(pipeline.counts) | journal.repair_counts()
         if inputs.panel and inputs.tables.predictions is not None and self.settings.prediction_kind == "return":
             given = inputs.tables.predictions.filter(pl.col("timestamp") <= date_of(self.last_day)).height
             self.counts["predictions_without_a_bar"] = given - int(cells.issued.sum())
@@ -159,15 +156,3 @@ class Results:
         last = [mark for mark in self.journal.marks[-len(self.cells.sizers) :] if mark.equity > 0]
         books = {mark.sizer: (mark.holdings.slots, mark.values / mark.equity) for mark in last}
         return risk_shares(self.pipeline.history, self.pipeline.market.listings.symbols, self.last_day, books)
-
-
-def risk_shares(history: History, symbols: list[str], day: int, books: dict[str, Any]) -> pl.DataFrame:
-    """Each position's part of the last bound. `books` has each one's slots and weights."""
-    rows = [
-        (name, symbols[slot], weight, share)
-        for name, (slots, weights) in books.items()
-        for slot, weight, share in zip(slots, weights, shares_of_scale(history, slots, weights), strict=True)
-    ]
-    schema = {"sizer": pl.String, "symbol": pl.String, "weight": pl.Float64, "share": pl.Float64}
-    table = pl.DataFrame(rows, schema, orient="row").sort("sizer", "share", descending=[False, True])
-    return table.select(dates([day] * table.height), pl.all())

@@ -11,6 +11,8 @@ import polars as pl
 from conformal_nt.analysis.cells import dates
 from conformal_nt.analysis.coverage import REGIMES, STRESS, regimes_of
 from conformal_nt.arrays import Bools, Floats, Ints
+from conformal_nt.forecast.history import History
+from conformal_nt.sizing.book_scale import shares_of_scale
 from conformal_nt.sizing.loss_bound import LossBounds
 
 METHODS = ("conformal", "RiskMetrics", "historical simulation")
@@ -96,15 +98,39 @@ def risk_summary(tables: dict[str, pl.DataFrame], sizer: str) -> dict[str, Any]:
             "sizers": figures
         }
     ours, theirs = own["conformal"], own["RiskMetrics"]
-    kept = "Kept" if ours["kupiec_p"] >= LEVEL or ours["breach_rate"] < 1 - ours["level"] else "Not kept"
+    is_over = ours["breach_rate"] > 1 - ours["level"]
+    kept = "Not kept" if is_over and ours["kupiec_p"] < LEVEL else "Kept, within chance" if is_over else "Kept"
     text = (
         f"{kept}: the {100 * ours['level']:g}% loss bound of {sizer} was passed on {ours['breach_rate']:.1%} of "
-        f"{ours['sessions']:,} sessions, and {1 - ours['level']:.1%} is allowed. RiskMetrics' was passed on "
+        f"{ours['sessions']:,} sessions, for a target of {1 - ours['level']:.1%}. RiskMetrics' was passed on "
         f"{theirs['breach_rate']:.1%}."
     )
     if (ours["christoffersen_p"] or 1.0) < LEVEL:
         text += " Its breaches cluster: one makes the next more likely."
     return {"text": text, "sizers": figures}
+
+
+def next_session_text(tables: dict[str, pl.DataFrame], sizer: str) -> str:
+    """One book's last bound, at its highest level; nothing if it has none."""
+    last = tables["risk"].filter(sizer=sizer).sort("timestamp", "level").row(-1, named=True)
+    if not last["var"]:
+        return ""
+    return (
+        f"For the session after {last['timestamp']} the bound is a loss of {last['var']:.2%}, and a loss beyond it "
+        f"is expected to be {last['es']:.2%}."
+    )
+
+
+def risk_shares(history: History, symbols: list[str], day: int, books: dict[str, tuple[Ints, Floats]]) -> pl.DataFrame:
+    """Each position's part of the last bound. `books` has each one's slots and weights."""
+    rows = [
+        (name, symbols[slot], weight, share)
+        for name, (slots, weights) in books.items()
+        for slot, weight, share in zip(slots, weights, shares_of_scale(history, slots, weights), strict=True)
+    ]
+    schema = {"sizer": pl.String, "symbol": pl.String, "weight": pl.Float64, "share": pl.Float64}
+    table = pl.DataFrame(rows, schema, orient="row").sort("sizer", "share", descending=[False, True])
+    return table.select(dates([day] * table.height), pl.all())
 
 
 def kupiec(breaches: int, sessions: int, rate: float) -> float:

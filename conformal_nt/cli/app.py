@@ -9,9 +9,10 @@ import conformal_nt
 from conformal_nt.cli import data, paper
 from conformal_nt.cli.options import Bars, Out, with_options
 from conformal_nt.errors import RunError
-from conformal_nt.settings.run import IntervalOptions, Settings, SizingOptions
+from conformal_nt.settings.run import RISK_OPTIONS, IntervalOptions, Settings, SizingOptions
 
 Predictions = Annotated[str, typer.Argument(help="A table of predictions, or a run log.", show_default=False)]
+Weights = Annotated[str, typer.Argument(help="Weights by date and symbol, long or wide.", show_default=False)]
 OptionalBars = Annotated[str | None, typer.Option("--bars", help="Daily bars, for volatility and outcomes.")]
 
 app = typer.Typer(
@@ -50,6 +51,15 @@ def calibrate(predictions: Predictions, out: Out = None, bars: OptionalBars = No
 def study(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Compare the sizers on your predictions' labels, with no engine."""
     _run("study", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
+
+
+@app.command()
+@with_options(Settings, without=set(Settings.option_names()) - set(RISK_OPTIONS))
+def risk(weights: Weights, bars: OptionalBars = None, out: Out = None, *, options: dict[str, Any]) -> None:
+    """Bound the next session's loss of any book, and test the bound."""
+    if bars is None:
+        raise conformal_nt.InputError("--bars FILE is needed, on the command line or in the config file")
+    _run("risk", weights, bars, out=out, **_checked(options))
 
 
 @app.command()

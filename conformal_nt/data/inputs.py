@@ -197,9 +197,9 @@ def use_tables(inputs: Inputs, dated: Mapping[str, Loaded], *, outcomes_from_pre
     )
 
 
-def describe_sources(bars: Source | None, settings: Settings) -> dict[str, dict[str, str]]:
+def describe_sources(bars: Source | None, settings: Settings, **others: Source) -> dict[str, dict[str, str]]:
     """Each input's name and the hash of its content."""
-    sources: dict[str, Any] = {"bars": bars} | settings.tables
+    sources: dict[str, Any] = {"bars": bars} | others | settings.tables
     return {
         role: {
             "source": str(source) if isinstance(source, str | Path) else "a data frame",

@@ -1,5 +1,6 @@
 """Canonical bars, served one date at a time."""
 
+from bisect import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,6 +44,10 @@ class Rows:
         starts = np.flatnonzero(np.diff(days, prepend=days[:1] - 1)).tolist()
         self.days: list[int] = days[starts].tolist()
         self.rows = dict(zip(self.days, map(slice, starts, [*starts[1:], len(days)]), strict=False))
+
+    def latest_day(self, day: int) -> int:
+        """The last day with rows up to `day`, or `day` itself if there is none."""
+        return self.days[count - 1] if (count := bisect(self.days, day)) else day
 
     def symbols_on(self, day: int) -> list[str]:
         symbols: list[str] = self._names.take(self.codes[self.rows[day]]).tolist()

@@ -1,5 +1,6 @@
 """What a run remembers for its tables. The pipeline never reads it."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,6 +171,9 @@ class Journal(Stateful):
         day, actual, tally = resolution
         slots = by_name[known(actual).take(by_name)]
         self.labels.append(Resolved(day, slots, actual.take(slots), tally))
+
+    def repair_counts(self) -> dict[str, int]:
+        return Counter(f"bars.{repair.repair}" for repair in self.repairs)
 
     def extend(self, later: "Journal") -> None:
         for name in self.saved:

@@ -29,6 +29,7 @@ TABLES = (
     "risk_free",
 )
 PLUGINS = ("model", "quantile_model", "calibrator", "versus", "selection", "sizers")
+RISK_OPTIONS = ("risk_levels", "start", "end", "contracts", "delisting_return", *ReadOptions.__struct_fields__)
 DEFAULT_SIZERS = ("equal", "inverse-width", "score", "inverse-vol")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
 
