@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from conformal_nt.data.convert import convert_bars as convert_bars
     from conformal_nt.data.download import download_bars as download_bars
     from conformal_nt.data.simulated import simulate_bars as simulate_bars
+    from conformal_nt.panel.calibrator import PanelCalibrator as PanelCalibrator
     from conformal_nt.paper.commands import paper_init as paper_init
     from conformal_nt.paper.commands import paper_report as paper_report
     from conformal_nt.paper.commands import paper_run as paper_run
@@ -34,6 +35,7 @@ _MODULES = {
     "data.convert": ("convert_bars",),
     "data.download": ("download_bars",),
     "data.simulated": ("simulate_bars",),
+    "panel.calibrator": ("PanelCalibrator",),
     "paper.commands": ("paper_init", "paper_report", "paper_run"),
     "paper.status": ("paper_status",),
     "report.run": ("Run", "read_run"),
@@ -46,10 +48,21 @@ __all__ = ["InputError", "RunError"]
 __all__ += _HOMES
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
+    from conformal_nt.settings.spelling import for_python
+
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    found = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if not isinstance(found, type):
+        found = for_python(found)
+        found.__module__ = __name__  # where a worker process will find it
+    globals()[name] = found
+    return found
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

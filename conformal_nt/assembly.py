@@ -16,7 +16,7 @@ from conformal_nt.forecast.ridge import RankToReturn, Ridge
 from conformal_nt.forecast.walk_forward import Learner, WalkForward
 from conformal_nt.pipeline.jumps import JumpJudge
 from conformal_nt.pipeline.market import Market
-from conformal_nt.pipeline.pipeline import Pipeline
+from conformal_nt.pipeline.pipeline import Pipeline, UserData
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.pipeline.trader import Trader
 from conformal_nt.pipeline.universe import Universe
@@ -97,8 +97,14 @@ def with_terms(instrument: Instrument, given: Mapping[str, Any]) -> Instrument:
 
 
 def make_pipeline(
-    settings: Settings, tables: UserTables, instruments: Instruments, *, has_bars: bool = True
+    settings: Settings,
+    tables: UserTables,
+    instruments: Instruments,
+    *,
+    has_bars: bool = True,
+    user_data: UserData | None = None,
 ) -> Pipeline:
+    """The pipeline reads `tables`, unless `user_data` serves their rows."""
     calibrator = make_calibrator(settings)
     fits_quantiles = isinstance(calibrator.score, QuantileScore) and not tables.has_quantiles
     market = make_market(settings, tables.declared_jumps)
@@ -112,7 +118,7 @@ def make_pipeline(
         other_starts=settings.all_starts and bool(settings.sizers),
     )
     return Pipeline(
-        user_data=tables,
+        user_data=user_data or tables,
         market=market,
         universe=Universe(market, lambda symbol: instruments[symbol].multiplier, settings.min_traded_value),
         history=History() if has_bars else None,

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 
-from conformal_nt.errors import InputError, RunError
+from conformal_nt.errors import Failure, InputError
 
 
 def main() -> None:
@@ -18,8 +18,8 @@ def main() -> None:
 
     try:
         app()
-    except (InputError, RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (Failure, OSError) as error:
+        print(f"error: {error.on_command_line if isinstance(error, Failure) else error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         gc.freeze()  # or the interpreter would search them all for cycles as it exits

@@ -7,7 +7,7 @@ import typer
 
 import conformal_nt
 from conformal_nt.cli import data, paper
-from conformal_nt.cli.options import Bars, Out, with_options
+from conformal_nt.cli.options import Bars, BriefHelp, Out, with_options
 from conformal_nt.errors import RunError
 from conformal_nt.settings.run import RISK_OPTIONS, IntervalOptions, Settings, SizingOptions
 
@@ -25,35 +25,35 @@ app.add_typer(paper.app, name="paper")
 app.add_typer(data.app, name="data")
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(Settings)
 def demo(out: Out = Path("demo-run"), *, options: dict[str, Any]) -> None:
     """Compare the sizers on 20 real stocks, with no files and no network."""
     _run("demo", out=out, **_checked(options))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(Settings)
 def compare(bars: Bars, out: Out = None, *, options: dict[str, Any]) -> None:
     """Backtest each sizer in the engine, and test whether any is better."""
     _run("compare", bars, out=out, **_checked(options))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(IntervalOptions)
 def calibrate(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Put intervals on your predictions, and show where they hold."""
     _run("calibrate", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(SizingOptions)
 def study(predictions: Predictions, out: Out = None, bars: OptionalBars = None, *, options: dict[str, Any]) -> None:
     """Compare the sizers on your predictions' labels, with no engine."""
     _run("study", bars=bars, out=out, **_checked(options | {"predictions": predictions}))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(Settings, without=set(Settings.option_names()) - set(RISK_OPTIONS))
 def risk(weights: Weights, bars: OptionalBars = None, out: Out = None, *, options: dict[str, Any]) -> None:
     """Bound the next session's loss of any book, and test the bound."""

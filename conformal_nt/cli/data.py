@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import conformal_nt
-from conformal_nt.cli.options import Bars, with_options
+from conformal_nt.cli.options import Bars, BriefHelp, with_options
 from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.settings.run import Settings
 
@@ -19,7 +19,7 @@ Day = Annotated[str | None, typer.Option(metavar="DATE")]
 app = typer.Typer(help="Check, convert and download bars.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(ReadOptions)
 def check(bars: Bars, *, options: dict[str, Any]) -> None:
     """Show the symbols, span, gaps, jumps, frozen quotes and repairs that a run would find."""
@@ -28,7 +28,7 @@ def check(bars: Bars, *, options: dict[str, Any]) -> None:
     show_check(conformal_nt.check_bars(bars, Settings.from_options(options)))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(ReadOptions)
 def convert(bars: Bars, out: Target, *, options: dict[str, Any]) -> None:
     """Write the bars in canonical form, with prices as the file gave them."""

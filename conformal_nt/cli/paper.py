@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import conformal_nt
-from conformal_nt.cli.options import Bars, with_options
+from conformal_nt.cli.options import Bars, BriefHelp, with_options
 from conformal_nt.errors import InputError
 from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
 
@@ -21,7 +21,7 @@ EXIT_STATUS = {"current": 0, "waiting": 3, "stale": 4}
 app = typer.Typer(help="Run one sizer forward on a simulated account.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(PaperSettings, without=(*NOT_ON_PAPER, "all_starts"))
 def init(
     account: Account,
@@ -36,7 +36,7 @@ def init(
     _show(conformal_nt.paper_init(account, bars, sizer=sizer, **options))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(PaperSettings, without=set(PaperSettings.option_names()) - set(CHANGEABLE))
 def run(
     account: Account,

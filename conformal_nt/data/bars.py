@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Unpack
 
 import polars as pl
 
@@ -14,6 +15,7 @@ from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.data.repairs import on_calendar, with_sound_prices, with_sound_volume
 from conformal_nt.data.returns import RETURNS, with_returns, with_returns_on_bars, without_letter_codes
 from conformal_nt.errors import InputError
+from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 BAR_VALUES = ("open", "high", "low", "close", "adj_close", "volume", "backadj_close", "contract", "delisting_return")
@@ -31,7 +33,13 @@ _DAILY = {
 }
 
 
-def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures: bool | None = False) -> Loaded:
+def read_bars(
+    source: Source,
+    options: ReadOptions = DEFAULT_READING,
+    *,
+    futures: bool | None = False,
+    **reading: Unpack[ReadKeywords],
+) -> Loaded:
     """Read daily bars, sorted by date and symbol, with every repair counted.
 
     A close must be positive unless the bars are futures: `futures` says so, or they have a `backadj_close`.
@@ -41,6 +49,7 @@ def read_bars(source: Source, options: ReadOptions = DEFAULT_READING, *, futures
     >>> bars.frame.rows()
     [(datetime.date(2024, 1, 31), 'SPY', 482.88)]
     """
+    options = options.with_keywords(reading)
     log = Loaded(pl.DataFrame(), name_of(source))
     table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
     table = with_returns_on_bars(_in_canonical_terms(table, log))

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
+from typing import Unpack
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from conformal_nt.days import date_of
 from conformal_nt.pipeline.jumps import JumpJudge, suspects
 from conformal_nt.pipeline.listings import DELISTED_AFTER
 from conformal_nt.pipeline.market import Market
+from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 _FROZEN_BARS = 5
@@ -52,8 +54,9 @@ class DataCheck:
     notes: list[str]
 
 
-def check_bars(source: Source, options: ReadOptions = DEFAULT_READING) -> DataCheck:
+def check_bars(source: Source, options: ReadOptions = DEFAULT_READING, **reading: Unpack[ReadKeywords]) -> DataCheck:
     """Read the bars and describe them. A gap is a session with no bar between a symbol's first and last."""
+    options = options.with_keywords(reading)
     bars = read_bars(source, options, futures=None)
     frame = bars.frame
     panel = panel_of(frame, bars.name, has_contracts=bool((frame["close"] <= 0).any()))

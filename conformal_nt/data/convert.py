@@ -1,6 +1,7 @@
 """Bars from any source, saved in canonical form."""
 
 from pathlib import Path
+from typing import Unpack
 
 import polars as pl
 
@@ -10,14 +11,18 @@ from conformal_nt.data.parsing.catalog import write_catalog
 from conformal_nt.data.parsing.source import PARQUET, TEXT, WORKBOOK, Loaded, Source, files_of, fingerprint
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.errors import InputError
+from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 
-def convert_bars(source: Source, out: str | Path, options: ReadOptions = DEFAULT_READING) -> Loaded:
+def convert_bars(
+    source: Source, out: str | Path, options: ReadOptions = DEFAULT_READING, **reading: Unpack[ReadKeywords]
+) -> Loaded:
     """Write the bars to a .parquet file, a .csv file or, for any other name, a catalog folder; and return them.
 
     A file is replaced only if this function wrote it, and it has not changed since.
     """
+    options = options.with_keywords(reading)
     target = Path(out).expanduser()
     if isinstance(source, str | Path):
         inside = target.resolve().is_relative_to(Path(source).expanduser().resolve())

@@ -27,12 +27,7 @@ def read_predictions(source: Source, options: ReadOptions = DEFAULT_READING) -> 
     log = Loaded(pl.DataFrame(), name_of(source), notes=notes)
 
     def pick(table: Table, date: str) -> Table:
-        columns = match_columns(table.name, table.names, _VALUES, options)
-        if getattr(source, "ndim", 2) == 1 and len(table.names) > 2 and not is_known(table.names[-1]):
-            columns = {"prediction": table.names[-1]}  # a pandas Series, indexed by date and symbol
-        if "prediction" not in columns:
-            return stacked(table, date, _VALUES, options, log)
-        return with_symbol(table, date, columns, options, log)
+        return _long(source, table, date, _VALUES, options, log)
 
     table = without_missing(read_rows(source, options, log, pick), "prediction", log)
     table = one_row_each(table, options, log, strict=True)
@@ -45,3 +40,24 @@ def read_predictions(source: Source, options: ReadOptions = DEFAULT_READING) -> 
         table.refuse((folds != frame["fold"]).fill_null(True), "fold", "a fold must be a whole number")
         frame = frame.with_columns(folds)
     return replace(log, frame=frame)
+
+
+def read_labels(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
+    """Read `timestamp`, `symbol` and `actual`, which may be null."""
+    log = Loaded(pl.DataFrame(), name_of(source))
+
+    def pick(table: Table, date: str) -> Table:
+        return _long(source, table, date, ("actual",), options, log)
+
+    table = one_row_each(read_rows(source, options, log, pick), options, log, strict=True)
+    return replace(log, frame=table.frame.select("timestamp", "symbol", "actual"))
+
+
+def _long(source: Source, table: Table, date: str, fields: tuple[str, ...], options: ReadOptions, log: Loaded) -> Table:
+    """A row for each date and symbol, from a long table, a wide one, or a pandas Series that is indexed by both."""
+    columns = match_columns(table.name, table.names, fields, options)
+    if getattr(source, "ndim", 2) == 1 and len(table.names) > 2 and not is_known(table.names[-1]):
+        columns = {fields[0]: table.names[-1]}
+    if fields[0] not in columns:
+        return stacked(table, date, fields, options, log)
+    return with_symbol(table, date, columns, options, log)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import polars as pl
 
@@ -22,6 +22,7 @@ from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.jumps import JumpJudge, Policy, suspects
 from conformal_nt.pipeline.market import Market
 from conformal_nt.settings.base import flag
+from conformal_nt.settings.keywords import PaperKeywords, PaperRunKeywords
 from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
 
 if TYPE_CHECKING:
@@ -42,10 +43,10 @@ class Update(NamedTuple):
     """Waiting if a session is held back, and stale if nothing is new and the last session is over five days old."""
 
 
-def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: Any) -> Update:
+def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: Unpack[PaperKeywords]) -> Update:
     """Create an account, warm it up on the bars before `start`, and take in those from `start` on."""
     PaperSettings.from_options(options).refuse(NOT_ON_PAPER, "paper init")
-    path, settings = Path(account), PaperSettings.from_options(options | {"sizers": (sizer,), "all_starts": False})
+    path, settings = Path(account), PaperSettings.from_options({**options, "sizers": (sizer,), "all_starts": False})
     settings = settings.replace(**_stored_paths(settings))
     with created(path) as store:
         _note_the_terms(store, _absolute("BARS", bars), settings)
@@ -64,21 +65,20 @@ def paper_run(
     account: str | Path,
     *,
     bars: str | Path | None = None,
-    jumps: Policy = None,
     follow: bool = False,
     poll_seconds: float = 5.0,
     on_update: Callable[[Update], None] = lambda update: None,
-    **reading: Any,
+    **reading: Unpack[PaperRunKeywords],
 ) -> Update:
     """Correct the newest session if need be, and take in those that are new. With `follow`, keep watching for ever.
 
     `bars` tells the account that its file has moved, and `reading` how its files are to be read from now on, as in
     `date_order="dmy"`. `jumps` answers for the jumps that are in doubt now, and not for later ones.
     """
-    path, jumps = Path(account), PaperSettings.from_options({"jumps": jumps}).jumps
+    path, jumps = Path(account), PaperSettings.from_options({"jumps": reading.pop("jumps", None)}).jumps
     require_account(path)
     with _exclusive(path), opened(path) as store:
-        _change(store, bars, reading)
+        _change(store, bars, dict(reading))
         last = None
         while True:
             current = Account(store)

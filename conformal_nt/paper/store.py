@@ -10,16 +10,13 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.atomic import replacing
+from conformal_nt.data.restating import BAR_SCHEMA, PRICES
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.accounts import ACCOUNT_FORMAT, upgrade_account
 
 APPLICATION_ID = 0x436F6E66
-PRICES = ("open", "high", "low", "close", "volume", "earning", "adjustment", "split", "dividend", "delisting_return")
-BAR_SCHEMA = pl.Schema(
-    {"timestamp": pl.Int32, "symbol": pl.String, "contract": pl.String} | dict.fromkeys(PRICES, pl.Float64)
-)
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {ACCOUNT_FORMAT};

@@ -23,40 +23,63 @@ from conformal_nt.report.page import render
 
 RUN_FORMAT = 2
 SUMMARY, REPORT = "summary.json", "report.html"
-TABLES = (
-    *(
-        "intervals",
-        "weights",
-        "fills",
-        "actions",
-        "positions",
-        "repairs",
-        "equity",
-        "returns",
-        "performance",
-        "comparisons",
-        "starts",
-        "growth",
-    ),
-    *("calendar", "exposure", "quantiles", "ic_by_year", "risk", "risk_tests", "risk_breaches", "risk_shares"),
-    *("calibrators", "coverage", "paths", "widths", "curve", "cells"),
-)
+
+
+class RunTable:
+    """One of a run's tables, as an attribute that an editor knows."""
+
+    def __init__(self, description: str) -> None:
+        self.__doc__ = description
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, run: "Run | None", owner: type) -> pl.DataFrame:
+        if run is None or self.name not in run.tables:
+            tables = f"; it has {', '.join(run.tables)}" if run else ""
+            raise AttributeError(f"this run has no table {self.name!r}{tables}")
+        return run.tables[self.name]
 
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """`summary` is the content of `summary.json`. Each of `tables` is also an attribute, as in `run.equity`."""
+    """A job's results. `summary` is the content of `summary.json`, and `verdict` its conclusion in words.
+
+    Each of `tables` is a polars frame, an attribute such as `run.equity`, and a Parquet file in the run's folder. A job
+    has those that apply to it. `timestamp` is the session's date, and quantities and weights are signed.
+    """
 
     summary: dict[str, Any]
     tables: dict[str, pl.DataFrame]
     page: bytes | None = None
     """The report as an earlier release drew it, for a folder in that release's format."""
 
-    def __getattr__(self, name: str) -> pl.DataFrame:
-        tables: dict[str, pl.DataFrame] = self.__dict__.get("tables", {})
-        if name not in tables:
-            raise AttributeError(f"this run has no table {name!r}; it has {', '.join(tables)}")
-        return tables[name]
+    intervals = RunTable("Each forecast, with its `lower` and `upper` bounds and its `actual` outcome.")
+    weights = RunTable("The whole book's target weights at each decision; zero for a symbol that leaves.")
+    fills = RunTable("Each fill's quantity, price, fee and reason.")
+    actions = RunTable("Splits, dividends, borrow fees and halts, with the changes in quantity and cash.")
+    positions = RunTable("Each position's quantity and weight, at every close.")
+    equity = RunTable("Each book's cash, equity and interest, at every close of the window.")
+    repairs = RunTable("Each change to the data, with the value before and after.")
+    returns = RunTable("Each book's returns: by session in the engine, and by decision in a study.")
+    growth = RunTable("The growth of 1 in each book and in the benchmark.")
+    performance = RunTable("Each sizer's measures, gross and net of costs, and the benchmark's.")
+    comparisons = RunTable("The test of each pair of sizers.")
+    starts = RunTable("The Sharpe ratios that other start dates would have given.")
+    calendar = RunTable("Returns by year and by month.")
+    exposure = RunTable("Long, short, gross and net exposure over time.")
+    quantiles = RunTable("Outcomes by quantile of the forecast.")
+    ic_by_year = RunTable("The rank correlation of forecasts with outcomes, by year.")
+    risk = RunTable("At each close and level, the `var` and `es` of the next session, and the `loss` that followed.")
+    risk_tests = RunTable("The loss bound's backtest, beside RiskMetrics and historical simulation.")
+    risk_breaches = RunTable("The rates of breaches by year and by regime.")
+    risk_shares = RunTable("Each position's share of the last loss bound.")
+    calibrators = RunTable("Each calibrator's coverage, width and interval score.")
+    coverage = RunTable("Coverage by year, fold, regime, symbol, basket and size of outcome.")
+    paths = RunTable("The mean width and the level control's state, by session.")
+    widths = RunTable("The distribution of the widths.")
+    curve = RunTable("The coverage at nine levels.")
+    cells = RunTable("A sweep's results, a row for each cell and sizer.")
 
     @property
     def verdict(self) -> str:
@@ -102,6 +125,9 @@ class Run:
     def _repr_html_(self) -> str:
         page = html.escape(self.html())
         return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="width:100%;height:800px;border:0"></iframe>'
+
+
+TABLES = tuple(name for name, value in vars(Run).items() if isinstance(value, RunTable))
 
 
 def make_run(command: str, summary: dict[str, Any], tables: dict[str, pl.DataFrame]) -> Run:

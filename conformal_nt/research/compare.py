@@ -1,7 +1,7 @@
 """`compare`: each sizer in the engine, on the same baskets and dates."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -16,12 +16,15 @@ from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_rivals
 from conformal_nt.research.window import within_window
+from conformal_nt.settings.keywords import RunKeywords
 from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
 from conformal_nt.simulator.backtest import run_backtest
 from conformal_nt.trading.plan import AccountTooSmall, capital_needed
 
 
-def compare(bars: Source, *, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
+def compare(
+    bars: Source, *, out: str | Path | None = None, progress: Progress = on_terminal, **options: Unpack[RunKeywords]
+) -> Run:
     """Backtest each sizer in NautilusTrader, net of costs, and test whether any is better.
 
     `options` are those of the command, as in `top_k=5, predictions=frame, sizers=["equal", MySizer()]`.
@@ -32,11 +35,11 @@ def compare(bars: Source, *, out: str | Path | None = None, progress: Progress =
     return make_run("compare", *results.finish(describe_sources(bars, settings))).saved(out)
 
 
-def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any) -> Run:
+def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **options: Unpack[RunKeywords]) -> Run:
     """`compare` on the 20 stocks that skfolio ships as an example."""
     from conformal_nt.data.sample import NOTICE, sample_bars
 
-    settings, bars = Settings.from_options({"top_k": 5} | options), sample_bars()
+    settings, bars = Settings.from_options({"top_k": 5, **options}), sample_bars()
     check_folder(out, "demo")
     inputs = load_inputs(bars, settings)
     inputs.notes.append(NOTICE)

@@ -1,7 +1,7 @@
 """`risk`: the loss bound of a book that was made anywhere, and its backtest."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
@@ -24,12 +24,18 @@ from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.progress import Progress, on_terminal
 from conformal_nt.report.run import Run, check_folder, make_run
+from conformal_nt.settings.keywords import RiskKeywords
 from conformal_nt.settings.run import RISK_OPTIONS, Settings
 from conformal_nt.sizing.loss_bound import LossBound
 
 
 def risk(
-    weights: Source, bars: Source, *, out: str | Path | None = None, progress: Progress = on_terminal, **options: Any
+    weights: Source,
+    bars: Source,
+    *,
+    out: str | Path | None = None,
+    progress: Progress = on_terminal,
+    **options: Unpack[RiskKeywords],
 ) -> Run:
     """Bound the next session's loss of any book at every close, and test the bound against what followed.
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_rivals, replay
 from conformal_nt.settings.base import flag
+from conformal_nt.settings.keywords import IntervalKeywords, SizingKeywords
 from conformal_nt.settings.run import DEFAULT_SIZERS, IntervalOptions, Settings, SizingOptions
 from conformal_nt.sizing.portfolios import TRADED
 
@@ -30,13 +31,13 @@ def calibrate(
     *,
     out: str | Path | None = None,
     progress: Progress = on_terminal,
-    **options: Any,
+    **options: Unpack[IntervalKeywords],
 ) -> Run:
     """Issue an interval for each prediction, from resolved labels only, and measure where they hold.
 
     `options` are those of the command, as in `horizon=5, calibrator="aci"`.
     """
-    settings = Settings.from_options(options | {"predictions": predictions})
+    settings = Settings.from_options({**options, "predictions": predictions})
     settings.refuse_beyond(IntervalOptions, "calibrate", "predictions")
     check_folder(out, "calibrate")
     inputs = load_inputs(bars, settings, "calibrate")
@@ -51,10 +52,10 @@ def study(
     *,
     out: str | Path | None = None,
     progress: Progress = on_terminal,
-    **options: Any,
+    **options: Unpack[SizingKeywords],
 ) -> Run:
     """Compare sizers on the predictions' own labels, with no engine: the quick first look."""
-    settings = Settings.from_options(options | {"predictions": predictions})
+    settings = Settings.from_options({**options, "predictions": predictions})
     settings.refuse_beyond(SizingOptions, "study", "predictions")
     check_folder(out, "study")
     inputs = load_inputs(bars, settings, "study")

@@ -1,9 +1,11 @@
 """Validation that every group of options shares."""
 
+import difflib
 import math
+from collections.abc import Mapping
 from functools import cache
 from pathlib import PurePath
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -36,6 +38,23 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name, annotation in option_types(type(self)).items():
             msgspec.structs.force_setattr(self, name, _converted(name, annotation, getattr(self, name)))
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [name for name in cls.__struct_fields__ if name != "given"]
+
+    @classmethod
+    def check_names(cls, options: Mapping[str, Any]) -> None:
+        for key in options.keys() - set(cls.option_names()):
+            close = difflib.get_close_matches(key, cls.option_names(), 1)
+            raise InputError(f"{flag(key)} is not an option" + (f"; did you mean {flag(close[0])}?" if close else ""))
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**msgspec.structs.asdict(self) | changes)
+
+    def with_keywords(self, keywords: Mapping[str, Any]) -> Self:
+        self.check_names(keywords)
+        return self.replace(**keywords) if keywords else self
 
 
 def _converted(name: str, annotation: Any, value: Any) -> Any:

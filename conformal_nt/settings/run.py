@@ -1,7 +1,6 @@
 """The options of a run. Each group adds to the one before, and each command shows the groups that it uses."""
 
 import datetime
-import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
@@ -199,16 +198,6 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         cls.check_names(given)
         return cls(**given, given=frozenset(given))
 
-    @classmethod
-    def option_names(cls) -> list[str]:
-        return [name for name in cls.__struct_fields__ if name != "given"]
-
-    @classmethod
-    def check_names(cls, options: Mapping[str, Any]) -> None:
-        for key in options.keys() - set(cls.option_names()):
-            close = difflib.get_close_matches(key, cls.option_names(), 1)
-            raise InputError(f"{flag(key)} is not an option" + (f"; did you mean {flag(close[0])}?" if close else ""))
-
     def __post_init__(self) -> None:
         super().__post_init__()
         for option in PLUGINS:
@@ -276,9 +265,6 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
 
     def is_given(self, option: str) -> bool:
         return option in self.given
-
-    def replace(self, **changes: Any) -> Self:
-        return type(self)(**msgspec.structs.asdict(self) | changes)
 
     def to_json(self) -> dict[str, Any]:
         """The options as JSON values; frames and objects appear by name."""

@@ -1,10 +1,13 @@
-"""New bars on the account's own scale, however the vendor has since rescaled its history."""
+"""New bars on the scale of those that were seen before, however the vendor has since rescaled its history."""
 
 import polars as pl
 
 from conformal_nt.data.panel import as_futures, earning_column
-from conformal_nt.paper.store import BAR_SCHEMA
 
+PRICES = ("open", "high", "low", "close", "volume", "earning", "adjustment", "split", "dividend", "delisting_return")
+BAR_SCHEMA = pl.Schema(
+    {"timestamp": pl.Int32, "symbol": pl.String, "contract": pl.String} | dict.fromkeys(PRICES, pl.Float64)
+)
 OVERLAP = 5
 ROUNDING, ROUNDING_IF_RESCALED = 1e-4, 5e-3
 AS_SEEN = ("open", "high", "low", "close", "volume", "contract", "split", "dividend", "delisting_return")

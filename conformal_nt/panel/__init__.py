@@ -1,0 +1,1 @@
+"""Intervals for a panel, keyed by date and symbol, with no engine."""
