@@ -33,7 +33,7 @@ def held_universe(cells: Cells, cost_rate: float, risk_free: Floats, futures: bo
 
     It pays the run's costs on value. Futures leave all of the cash to earn `risk_free`.
     """
-    rows = [decision.row for decision in cells.decisions]
+    rows = sorted({cells.first_row, *(decision.row for decision in cells.decisions)})
     returns, traded, drifted = [np.zeros(0)], np.zeros(len(risk_free)), np.zeros(len(cells.symbols))
     for row, until in zip(rows, [*rows[1:], len(cells.days) - 1], strict=True):
         if until == row:

@@ -61,6 +61,8 @@ class Cells:
         start = pipeline.schedule.start
         from_start = 0 if start is None else min(int(self.days.searchsorted(start)), len(self.days) - 1)
         self.start_row, self.first_row = from_start, self.decisions[0].row if self.decisions else from_start
+        if journal.marks:  # a strategy that was loaded has a book before its next decision
+            self.first_row = int(self.days.searchsorted(journal.marks[0].day))
 
     @property
     def decisions(self) -> list[Decision]:

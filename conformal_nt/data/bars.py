@@ -45,6 +45,7 @@ def read_bars(
     A close must be positive unless the bars are futures: `futures` says so, or they have a `backadj_close`.
     With `futures=None`, a close of zero or less is itself taken to mean futures.
 
+    >>> import polars as pl
     >>> bars = read_bars(pl.DataFrame({"Date": ["01/31/2024"], "Ticker": ["SPY"], "Close/Last": ["$482.88"]}))
     >>> bars.frame.rows()
     [(datetime.date(2024, 1, 31), 'SPY', 482.88)]

@@ -13,13 +13,13 @@ from conformal_nt.errors import Failure
 from conformal_nt.settings.base import choices, option_name, option_types
 from conformal_nt.settings.paper import PaperSettings
 
-_FLAG = re.compile(r"(?<![^\s`(])--(?P<name>[a-z][a-z-]*[a-z])(?![\w/]|\.\w)(?: (?P<value>[\w=./]*[\w]))?")
+_FLAG = re.compile(r"(?<![^\s(])--(?P<name>[a-z][a-z-]*[a-z])(?![\w/]|\.\w)(?: (?P<value>[\w=./]*[\w]))?")
 
 
 def in_keywords(message: str) -> str:
     """
     >>> in_keywords("--top-k is wrong. Pass --jumps real, --cash 5000, --wide or --groups FILE.")
-    'top_k is wrong. Pass jumps="real", cash=5000, wide=True or groups=....'
+    '`top_k` is wrong. Pass jumps="real", cash=5000, wide=True or groups=....'
     """
 
     def respelled(found: re.Match[str]) -> str:
@@ -32,7 +32,7 @@ def in_keywords(message: str) -> str:
         if annotation and ("=" in word or word in choices(annotation)):
             return f'{name}="{word}"'
         is_switch = annotation and get_args(annotation)[0] is bool and found.start() > 0
-        return f"{name}=True {word}".strip() if is_switch else f"{name} {word}".strip()
+        return f"{name}=True {word}".strip() if is_switch else f"`{name}` {word}".strip()
 
     return _FLAG.sub(respelled, message)
 

@@ -47,11 +47,11 @@ def test_a_notebook_sees_every_option_with_its_default_and_its_meaning():
 
 
 def test_an_error_names_a_keyword_in_python_and_a_flag_on_the_command_line(monkeypatch, capsys, tmp_path):
-    with pytest.raises(conformal_nt.InputError, match=r"^topk is not an option; did you mean top_k\?"):
+    with pytest.raises(conformal_nt.InputError, match=r"^`topk` is not an option; did you mean `top_k`\?"):
         conformal_nt.compare("b.csv", topk=5)
     path = tmp_path / "--bars.csv"
     path.write_text("date,symbol,close\n01/02/2024,A,1\n01/03/2024,A,2\n")
-    with pytest.raises(conformal_nt.InputError, match=r"/--bars\.csv.* date_order"):
+    with pytest.raises(conformal_nt.InputError, match=r"/--bars\.csv.*date_order"):
         conformal_nt.read_bars(path)
     assert conformal_nt.check_bars(path, date_order="dmy").per_symbol["last"][0].month == 3
     monkeypatch.setattr(sys, "argv", ["conformal-nt", "data", "check", str(path)])

@@ -153,7 +153,7 @@ def test_a_short_history_is_unbounded_is_reported_and_changes_no_other_symbol():
     together, alone = conformal_nt.study(frame, **options), conformal_nt.study(frame.filter(symbol="A"), **options)
     assert together.intervals.filter(symbol="A").equals(alone.intervals)
     assert together.intervals.filter(pl.col("symbol") != "A")["upper"].is_infinite().all()
-    assert together.summary["repairs"]["unbounded_intervals"] == alone.summary["repairs"]["unbounded_intervals"] + 6
+    assert together.summary["repairs"]["unbounded_intervals"] == 6
     assert together.weights["symbol"].unique().to_list() == ["A"]
     with pytest.raises(InputError, match="nothing traded: no interval was bounded"):
         conformal_nt.study(frame.filter(pl.col("timestamp") >= day(200)), **options)

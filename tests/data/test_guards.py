@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
+from tests.support.errors import refused
 from tests.support.markets import noisy_predictions, write_registry
 
 PREDICTION, ACTUAL = pl.col("prediction"), pl.col("actual")
@@ -22,9 +22,9 @@ def predictions(steady_market):
 @pytest.mark.parametrize("score", SCORES.values(), ids=SCORES)
 def test_scores_are_refused_as_returns_with_or_without_bars(steady_market, predictions, score):
     scores = predictions.with_columns(prediction=score)
-    with pytest.raises(InputError, match="--prediction-kind score"):
+    with refused("--prediction-kind score"):
         conformal_nt.calibrate(scores, horizon=5)
-    with pytest.raises(InputError, match="--prediction-kind score"):
+    with refused("--prediction-kind score"):
         conformal_nt.compare(steady_market, predictions=scores.drop("actual"), horizon=5)
 
 
@@ -55,7 +55,7 @@ def test_scores_map_to_returns_in_their_own_order_whatever_their_unit(steady_mar
 def test_predictions_that_do_not_fit_the_bars_are_refused_with_the_cause(
     steady_market, predictions, change, horizon, message
 ):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         conformal_nt.compare(steady_market, predictions=predictions.with_columns(**change), horizon=horizon)
 
 
@@ -83,17 +83,17 @@ def test_unmatched_predictions_can_be_dropped_and_are_counted(steady_market, pre
     ],
 )
 def test_a_bad_option_is_named_with_its_rule(steady_market, options, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         conformal_nt.compare(steady_market, **options)
 
 
 def test_a_sizer_that_needs_bars_says_so(predictions):
-    with pytest.raises(InputError, match="pass --bars"):
+    with refused("pass --bars"):
         conformal_nt.study(predictions, horizon=5, sizers="inverse-vol")
 
 
 def test_without_bars_labels_longer_than_the_horizon_are_refused(steady_market):
-    with pytest.raises(InputError, match="pass --horizon 42"):
+    with refused("pass --horizon 42"):
         conformal_nt.calibrate(noisy_predictions(steady_market, horizon=42))
 
 

@@ -6,11 +6,12 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from conformal_nt import InputError, read_bars, simulate_bars
+from conformal_nt import read_bars, simulate_bars
 from conformal_nt.data.parsing.source import fingerprint
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.tables import read_series
 from conformal_nt.settings.reading import ReadOptions
+from tests.support.errors import refused
 
 
 @pytest.fixture
@@ -43,14 +44,14 @@ def test_chinese_headers_are_one_stock(saved):
 )
 def test_fields_under_unknown_names_are_not_taken_for_symbols(saved, names):
     text = simulate_bars(1, 40).select("timestamp", *names).rename(names).write_csv()
-    with pytest.raises(InputError, match=r"no close column.*--wide"):
+    with refused(r"no close column.*--wide"):
         read_bars(saved(text))
     assert len(read_bars(saved(text), ReadOptions(columns=f"close={names['close']}")).frame) == 40
 
 
 def test_a_wide_table_whose_names_are_not_tickers_needs_the_option(saved):
     file = saved("date,Apple,Shell\n2024-01-16,10,\n2024-01-17,11,20\n")
-    with pytest.raises(InputError, match="--wide"):
+    with refused("--wide"):
         read_bars(file)
     bars = read_bars(file, ReadOptions(wide=True))
     assert (bars.frame["symbol"].to_list(), bars.repairs) == (["Apple", "Apple", "Shell"], {})
@@ -60,7 +61,7 @@ def test_a_wide_table_whose_names_are_not_tickers_needs_the_option(saved):
     "header", ["Date,A US Equity,Date,B LN Equity", "Date,Close,Date.1,Close.1", "Date,A.Close,,B.Close"]
 )
 def test_tables_side_by_side_with_their_own_dates_are_refused(saved, header):
-    with pytest.raises(InputError, match="side by side"):
+    with refused("side by side"):
         read_bars(saved(f"{header}\n2024-01-16,10,2024-03-18,20\n"))
 
 
@@ -71,25 +72,25 @@ def test_tables_side_by_side_on_the_same_dates_are_read(saved):
 
 @pytest.mark.parametrize("row", ["1705363200,10.0,11.0", "BTC,1705363200000,10.0", "2024-01-16,10,11"])
 def test_a_file_with_no_header_is_told_so(saved, row):
-    with pytest.raises(InputError, match="no header"):
+    with refused("no header"):
         read_bars(saved(f"{row}\n{row}\n"))
 
 
 def test_several_series_of_one_symbol_are_not_called_duplicates(saved):
-    with pytest.raises(InputError, match=r"several series.*'SERIES': BL, EQ"):
+    with refused(r"several series.*'SERIES': BL, EQ"):
         read_bars(saved("SYMBOL,SERIES,DATE1,CLOSE_PRICE\nA,BL,15-Jan-2024,480\nA,EQ,15-Jan-2024,505\n"))
 
 
 def test_a_symbol_column_is_read_or_pointed_out(saved):
     rows = "20240112,A US,0.1\n20240112,B US,0.2\n"
     assert read_predictions(saved("friday_date,numerai_ticker,signal\n" + rows)).frame["symbol"][1] == "B US"
-    with pytest.raises(InputError, match="--columns symbol=firm"):
+    with refused("--columns symbol=firm"):
         read_predictions(saved("friday_date,firm,signal\n" + rows))
 
 
 def test_the_markets_midnight_in_utc_with_no_offset_needs_its_zone(saved):
     file = saved("date,close\n2024-01-14 23:00:00,1\n2024-01-15 23:00:00,2\n")
-    with pytest.raises(InputError, match="--timezone"):
+    with refused("--timezone"):
         read_bars(file)
     assert days(file, timezone="Europe/Berlin") == ["2024-01-15", "2024-01-16"]
     assert days(saved("date,close\n2024-01-16 16:00,1\n"), timezone="Asia/Tokyo") == ["2024-01-16"]
@@ -97,7 +98,7 @@ def test_the_markets_midnight_in_utc_with_no_offset_needs_its_zone(saved):
 
 @pytest.mark.parametrize("zone", ["localtime", "Factory", "Mars/Olympus"])
 def test_a_time_zone_that_is_no_place_is_refused(saved, zone):
-    with pytest.raises(InputError, match="--timezone: expected"):
+    with refused("--timezone: expected"):
         days(saved("date,close\n2024-01-16 00:00Z,1\n"), timezone=zone)
 
 
@@ -149,7 +150,7 @@ def test_any_error_in_a_cell_is_a_missing_value(tmp_path):
 
 def test_a_sheet_that_is_not_there_is_refused(tmp_path):
     pl.DataFrame({"date": ["2024-01-16"], "close": [1]}).write_excel(tmp_path / "A.xlsx", "Raw")
-    with pytest.raises(InputError, match="no sheet is named 'Adjusted'; it has Raw"):
+    with refused("no sheet is named 'Adjusted'; it has Raw"):
         days(tmp_path / "A.xlsx", sheet="Adjusted")
     assert days(tmp_path / "A.xlsx", sheet="Adjusted,Raw") == ["2024-01-16"]
 

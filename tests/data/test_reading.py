@@ -15,8 +15,8 @@ from conformal_nt.data.parsing.limits import LIMITS
 from conformal_nt.data.parsing.source import fingerprint
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.tables import read_contracts, read_series
-from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import ReadOptions
+from tests.support.errors import refused
 from tests.support.shared import SHARED, needs_shared
 
 DAYS = [date(2024, 1, 16), date(2024, 1, 17)]
@@ -57,7 +57,7 @@ def test_other_spellings_give_the_clean_result(saved, text):
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(saved, rows, message, options, closes):
     file = saved(f"date,close\n{rows}\n")
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read_bars(file)
     assert read_bars(file, ReadOptions(**options)).frame["close"].to_list() == closes
 
@@ -67,7 +67,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(saved, rows, message
     [("2024-01-17", "line 4: expected 2"), ("2024-01-17,inf", "finite"), ("2024-01-17,-37.63", "--contracts")],
 )
 def test_a_bad_row_is_refused(saved, row, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         read_bars(saved(f"date,close\n2024-01-16,1\n\n{row}"))
 
 
@@ -90,7 +90,7 @@ def test_repairs_are_counted(saved):
 
 def test_too_many_rows_are_refused(saved, monkeypatch):
     monkeypatch.setitem(LIMITS, "rows", 1)
-    with pytest.raises(InputError, match="the limit is 1"):
+    with refused("the limit is 1"):
         read_bars(saved("date,close\n2024-01-16,1\n2024-01-17,1\n"))
 
 
@@ -120,7 +120,7 @@ def test_random_panels_round_trip(tmp_path_factory, out, closes):
 
 def test_a_conversion_never_overwrites_its_source(saved):
     file = saved("date,close\n2024-01-16,1\n")
-    with pytest.raises(InputError, match="would change the source"):
+    with refused("would change the source"):
         convert_bars(file, file)
 
 
@@ -147,7 +147,7 @@ def test_a_rate_file_may_have_dots_and_per_cents(saved):
 
 
 def test_contracts_in_two_currencies_are_refused(saved):
-    with pytest.raises(InputError, match=r"FDAX.*one currency"):
+    with refused(r"FDAX.*one currency"):
         read_contracts(saved("symbol,multiplier,currency\nES,50,USD\nFDAX,25,EUR\n"))
 
 
@@ -195,6 +195,6 @@ def test_a_fingerprint_follows_the_content(saved):
 
 def test_midnight_in_another_zone_does_not_move_bars_silently(saved):
     file = saved("date,close\n2024-01-14 23:00Z,1\n2024-01-21 23:00Z,2\n")
-    with pytest.raises(InputError, match="--timezone"):
+    with refused("--timezone"):
         read_bars(file)
     assert read_bars(file, ReadOptions(timezone="Europe/Berlin")).frame["timestamp"][0] == date(2024, 1, 15)

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 from yfinance.exceptions import YFRateLimitError
 
-from conformal_nt import InputError, convert_bars, download_bars, read_bars, simulate_bars
+from conformal_nt import convert_bars, download_bars, read_bars, simulate_bars
+from tests.support.errors import refused
 
 
 def history(close, adjusted, splits=(0, 0, 0), dividends=(0, 0, 0)):
@@ -54,7 +55,7 @@ def test_one_symbols_bad_adjusted_close_costs_no_other_symbol(tmp_path):
     [("PENCE.L", "PENCE.L is in GBp"), ("BUSY", "rate limit"), ("OFFLINE", "resolve host"), ("TYPO", "spelling")],
 )
 def test_a_download_that_fails_names_the_cause_and_writes_nothing(tmp_path, symbol, cause):
-    with pytest.raises(InputError, match=cause):
+    with refused(cause):
         download_bars(["SPLIT", symbol], tmp_path / "bars.csv")
     assert list(tmp_path.iterdir()) == []
 
@@ -64,9 +65,9 @@ def test_a_download_that_fails_names_the_cause_and_writes_nothing(tmp_path, symb
 )
 def test_a_users_own_file_is_never_replaced(tmp_path, text):
     (own := tmp_path / "own.csv").write_text(text)
-    with pytest.raises(InputError, match="choose another --out"):
+    with refused("choose another --out"):
         convert_bars(simulate_bars(1, 3), own)
-    with pytest.raises(InputError, match="choose another --out"):
+    with refused("choose another --out"):
         download_bars("SPLIT", own)
     assert own.read_text() == text
 
@@ -78,5 +79,5 @@ def test_earlier_output_is_replaced_unless_it_has_been_edited(tmp_path, name):
         convert_bars(simulate_bars(1, sessions), out)
     assert len(read_bars(tmp_path).frame) == 4
     out.write_bytes(out.read_bytes() + b"\n")
-    with pytest.raises(InputError, match="not as this command left it"):
+    with refused("not as this command left it"):
         convert_bars(simulate_bars(1, 5), out)

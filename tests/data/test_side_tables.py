@@ -1,14 +1,13 @@
 from datetime import date
 
 import polars as pl
-import pytest
 import xlsxwriter
 
 import conformal_nt
-from conformal_nt import InputError
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.tables import read_contracts, read_features, read_groups
 from conformal_nt.settings.reading import ReadOptions
+from tests.support.errors import refused
 from tests.support.markets import day, table
 
 
@@ -28,18 +27,18 @@ def test_features_keep_their_names_and_gaps_and_leave_out_text(tmp_path):
 
 def test_groups_ignore_case_and_a_symbol_has_only_one(tmp_path):
     assert read_groups(saved(tmp_path / "g.csv", "ticker,Sector\nA,Tech\nB,tech\n")) == {"A": "Tech", "B": "Tech"}
-    with pytest.raises(InputError, match="a symbol has one group"):
+    with refused("a symbol has one group"):
         read_groups(saved(tmp_path / "g.csv", "ticker,Sector\nA,Tech\nA,Energy\n"))
 
 
 def test_a_row_of_totals_is_not_a_contract(tmp_path):
-    with pytest.raises(InputError, match="a row of totals"):
+    with refused("a row of totals"):
         read_contracts(saved(tmp_path / "c.csv", "symbol,multiplier\nES,50\nTotal,50\n"))
 
 
 def test_duplicate_predictions_are_refused_with_their_symbol_and_date():
     once = table(prediction={"A": [0.01, 0.02]})
-    with pytest.raises(InputError, match=r"duplicate keys.*A on 2020-01-07"):
+    with refused(r"duplicate keys.*A on 2020-01-07"):
         read_predictions(pl.concat([once, once.tail(1)]))
 
 
@@ -62,7 +61,7 @@ def test_a_hole_in_the_adjusted_close_carries_the_last_ratio():
 
 def test_encoding_and_columns_settle_a_file_that_is_refused_without_them(tmp_path):
     path = saved(tmp_path / "b.csv", "Datum;Papier;Kurs\n31.01.2024;MÜL;1,5\n", "cp1252")
-    with pytest.raises(InputError, match="--encoding"):
+    with refused("--encoding"):
         conformal_nt.read_bars(path)
     options = ReadOptions(encoding="cp1252", columns="close=Kurs,symbol=Papier")
     assert conformal_nt.read_bars(path, options).frame.rows() == [(date(2024, 1, 31), "MÜL", 1.5)]
@@ -72,7 +71,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
         for name, close in (("old", 1), ("new", 2)):
             table(close={"A": [close] * 2}).write_excel(book, name)
-    with pytest.raises(InputError, match="--sheet"):
+    with refused("--sheet"):
         conformal_nt.read_bars(tmp_path / "b.xlsx")
     assert conformal_nt.read_bars(tmp_path / "b.xlsx", ReadOptions(sheet="new")).frame["close"].to_list() == [2, 2]
 

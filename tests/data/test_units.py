@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from conformal_nt import InputError, simulate_bars
+from conformal_nt import simulate_bars
 from conformal_nt.data.guards import check_booked_labels, check_features
 from conformal_nt.data.inputs import load_inputs
 from conformal_nt.data.predictions import read_predictions
@@ -9,6 +9,7 @@ from conformal_nt.data.rates import read_rates
 from conformal_nt.data.tables import read_features
 from conformal_nt.settings.reading import DEFAULT_READING
 from conformal_nt.settings.run import Settings
+from tests.support.errors import refused
 from tests.support.markets import noisy_predictions
 
 ACTUAL, CLOSE = pl.col("actual"), pl.col("close")
@@ -55,7 +56,7 @@ def test_a_name_a_sign_or_the_values_settle_a_rates_unit_and_that_unit_reads_the
     ],
 )
 def test_a_rate_whose_unit_is_not_settled_is_asked_about(rates, header, row):
-    with pytest.raises(InputError, match="--risk-free-unit"):
+    with refused("--risk-free-unit"):
         rates(header, row)
 
 
@@ -68,7 +69,7 @@ def test_a_given_unit_is_not_judged(rates):
 def test_without_bars_labels_shorter_than_the_horizon_are_not_booked(steady_market, span):
     predictions = read_predictions(noisy_predictions(steady_market, span))
     check_booked_labels(predictions, None, span)
-    with pytest.raises(InputError, match=f"pass --horizon {span},"):
+    with refused(f"pass --horizon {span},"):
         check_booked_labels(predictions, None, 21)
 
 
@@ -76,7 +77,7 @@ def test_without_bars_labels_shorter_than_the_horizon_are_not_booked(steady_mark
 def test_labels_centred_on_each_date_are_not_booked_with_or_without_bars(steady_market, label):
     predictions = read_predictions(noisy_predictions(steady_market).with_columns(label.over("timestamp")))
     for panel in (None, panel_of(steady_market)):
-        with pytest.raises(InputError, match="demeaned or ranked"):
+        with refused("demeaned or ranked"):
             check_booked_labels(predictions, panel, 5)
 
 
@@ -84,14 +85,14 @@ def test_labels_net_of_a_benchmark_are_not_booked(steady_market):
     plain, panel = noisy_predictions(steady_market), panel_of(steady_market)
     check_booked_labels(read_predictions(plain), panel, 5)
     net = plain.with_columns(ACTUAL - 0.5 * ACTUAL.mean().over("timestamp"))
-    with pytest.raises(InputError, match=r"disagrees with the returns.*ignore="):
+    with refused(r"disagrees with the returns.*ignore="):
         check_booked_labels(read_predictions(net), panel, 5)
 
 
 @pytest.mark.parametrize("name", ["actual", "y_true", "target", "fwd_ret_21d", "next_return"])
 def test_a_feature_named_as_a_label_is_refused(steady_market, name):
     features = steady_market.select("timestamp", "symbol", CLOSE.alias(name), forward_pe=CLOSE, target_price=CLOSE)
-    with pytest.raises(InputError, match=f"'{name}' is named as a label"):
+    with refused(f"'{name}' is named as a label"):
         read_features(features)
     assert read_features(features.drop(name)).frame.width == 4
 
@@ -102,7 +103,7 @@ def test_a_feature_that_holds_later_returns_is_refused_whatever_its_name(steady_
     honest = steady_market.select("timestamp", "symbol", momentum=CLOSE.pct_change(span).over("symbol"), flat=1)
     check_features(read_features(honest), panel, 21)
     leaking = honest.with_columns(x7=pl.col("momentum").shift(-span).over("symbol"))
-    with pytest.raises(InputError, match=r"'x7'.*holds the future"):
+    with refused(r"'x7'.*holds the future"):
         check_features(read_features(leaking), panel, 21)
 
 
@@ -110,5 +111,5 @@ def test_a_feature_that_holds_later_returns_is_refused_whatever_its_name(steady_
 def test_weekly_or_monthly_bars_need_a_horizon(every, horizon):
     sparse = simulate_bars(1, 300).gather_every(every)
     assert load_inputs(sparse, Settings.from_options({"horizon": 21})).panel
-    with pytest.raises(InputError, match=f"such as --horizon {horizon}"):
+    with refused(f"such as --horizon {horizon}"):
         load_inputs(sparse, Settings.from_options({}))

@@ -131,7 +131,7 @@ def test_it_follows_the_conventions_of_scikit_learn():
     assert calibrator.get_params()["levels"] == [0.5]
     with pytest.raises(NotFittedError, match="not fitted"):
         calibrator.update(FORECASTS, BARS)
-    with pytest.raises(InputError, match=r"^coverage: .* the value is 2"):
+    with pytest.raises(InputError, match=r"^`coverage`: .* the value is 2"):
         calibrator.fit(FORECASTS, BARS)
 
 

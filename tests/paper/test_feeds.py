@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
 from conformal_nt.cli import main
 from tests.support.accounts import START, Feed
+from tests.support.errors import refused
 from tests.support.kills import stored
 from tests.support.markets import favouring, noisy_predictions, rescaled
 
@@ -70,7 +70,7 @@ def test_a_split_is_no_loss_however_it_arrives_or_the_run_asks_first(tmp_path, b
     for today in range(START + 1, SPLIT + 4):
         if stops and today == SPLIT:
             unchanged = stored(feed.account)
-            with pytest.raises(InputError, match=r"S01 -7\d% on .*--jumps real.*--jumps splits"):
+            with refused(r"S01 -7\d% on .*--jumps real.*--jumps splits"):
                 feed.send(file_on(today))
             assert stored(feed.account) == unchanged
         feed.send(file_on(today), jumps="splits" if stops and today == SPLIT else None)
@@ -85,7 +85,7 @@ def test_an_answer_holds_for_the_jump_that_was_asked_about_and_not_for_the_next(
     feed.send(feed.through(202, closes).head(-1), jumps="real")
     assert "taken in again" in feed.send(feed.through(202, closes)).messages[0]
     feed.assert_equals_backtest(feed.through(202, closes), jumps="real")
-    with pytest.raises(InputError, match="cannot show whether 1 jump"):
+    with refused("cannot show whether 1 jump"):
         feed.send(feed.through(210, closes))
 
 
@@ -137,7 +137,7 @@ def test_new_predictions_get_the_checks_of_a_backtest(tmp_path, bars, change, me
     feed = Feed(tmp_path, bars, predictions=path)
     new = good.filter(timestamp=feed.dates[201]).with_columns(**change)
     pl.concat([feed.through(START, good), new]).write_parquet(path)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         feed.send(201, deadline_hours=0)
 
 
@@ -147,7 +147,7 @@ def test_features_are_matched_by_name(tmp_path, bars):
     features.write_csv(path)
     feed = Feed(tmp_path, bars, features=path)
     features.drop("value").write_csv(path)
-    with pytest.raises(InputError, match=r"needs the feature\(s\) value"):
+    with refused(r"needs the feature\(s\) value"):
         feed.send(210)
     features.select("value", SYMBOL, DATE, "trend", more=pl.col("value") ** 2).write_csv(path)
     feed.send(210)
@@ -166,7 +166,7 @@ def test_moving_a_symbol_to_another_sector_does_not_swap_the_pools_and_a_new_one
         for run in (conformal_nt.paper_report(feed.account), feed.backtest(feed.through(201), groups=groups))
     ]
     assert widths[0] == pytest.approx(widths[1] | {"S00": widths[1]["S01"]})
-    with pytest.raises(InputError, match="have no group: NEW"):
+    with refused("have no group: NEW"):
         feed.send(pl.concat([feed.through(202), feed.through(202).tail(1).with_columns(symbol=pl.lit("NEW"))]))
 
 
@@ -177,7 +177,7 @@ def test_a_rates_unit_is_fixed_when_the_account_is_opened(tmp_path, bars):
     pl.DataFrame({"date": dates[START:], "rate": 0.2}).write_csv(path)
     feed.send(205)
     feed.assert_equals_backtest(feed.through(205), risk_free=0.002)
-    with pytest.raises(InputError, match="--risk-free-unit was fixed at `paper init`"):
+    with refused("--risk-free-unit was fixed at `paper init`"):
         feed.send(206, risk_free_unit="fraction")
 
 

@@ -13,8 +13,8 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
 from tests.support.accounts import START, Feed
+from tests.support.errors import refused
 from tests.support.kills import killed_and_restarted, stored
 from tests.support.markets import QUICK, as_futures, noisy_predictions, with_actions
 from tests.support.shared import SHARED, needs_shared
@@ -57,7 +57,7 @@ def test_a_futures_account_equals_its_backtest(tmp_path, steady_market):
         feed.send(session)
     feed.assert_equals_backtest(feed.through(290))
     contracts.with_columns(pl.col("multiplier") * 2).write_csv(tmp_path / "contracts.csv")
-    with pytest.raises(InputError, match="had a multiplier of"):
+    with refused("had a multiplier of"):
         feed.send(291)
 
 
@@ -176,7 +176,7 @@ def test_a_half_written_file_changes_nothing(tmp_path, steady_market):
 def test_a_half_written_parquet_file_is_an_error_and_changes_nothing(feed):
     before = stored(feed.account)
     feed.path.write_bytes(feed.path.read_bytes()[:5000])
-    with pytest.raises(InputError, match=r"bars\.parquet"):
+    with refused(r"bars\.parquet"):
         conformal_nt.paper_run(feed.account)
     assert stored(feed.account) == before
 
@@ -223,7 +223,7 @@ def test_status_shows_the_orders_that_then_fill_and_exports_them_as_text(tmp_pat
     assert (orders["shares"] * orders["price"] / 1e6).to_list() == pytest.approx(orders["weight"].to_list(), abs=0.002)
     status.write_orders(tmp_path / "orders.csv")
     assert pl.read_csv(tmp_path / "orders.csv")["symbol"].equals("'" + orders["symbol"], check_names=False)
-    with pytest.raises(InputError, match="not an export"):
+    with refused("not an export"):
         status.write_orders(feed.account)
     feed.send(401)
     assert conformal_nt.paper_report(feed.account).fills["symbol"].sort().equals(orders["symbol"])
@@ -231,10 +231,10 @@ def test_status_shows_the_orders_that_then_fill_and_exports_them_as_text(tmp_pat
 
 def test_init_never_overwrites_and_says_when_history_is_short(tmp_path, feed, steady_market):
     before = feed.account.read_bytes()
-    with pytest.raises(InputError, match="never overwrites"):
+    with refused("never overwrites"):
         conformal_nt.paper_init(feed.account, feed.path, sizer="equal")
     assert feed.account.read_bytes() == before
-    with pytest.raises(InputError, match="--sizers"):
+    with refused("--sizers"):
         conformal_nt.paper_init(tmp_path / "new.db", feed.path, sizer="typo")
     assert not list(tmp_path.glob("*new.db*"))
     short = Feed(tmp_path / "short", steady_market, start=20)
@@ -243,11 +243,11 @@ def test_init_never_overwrites_and_says_when_history_is_short(tmp_path, feed, st
 
 
 def test_a_foreign_or_newer_file_is_refused(feed):
-    with pytest.raises(InputError, match="not a conformal-nt paper account"):
+    with refused("not a conformal-nt paper account"):
         conformal_nt.paper_status(feed.path)
     with closing(sqlite3.connect(feed.account)) as connection:
         connection.execute("PRAGMA user_version = 99")
-    with pytest.raises(InputError, match="format 99"):
+    with refused("format 99"):
         conformal_nt.paper_run(feed.account)
 
 
@@ -257,7 +257,7 @@ def test_follow_takes_in_new_bars_holds_the_lock_and_leaves_none_when_killed(fee
     ) as follower:
         try:
             assert "0 new session" in follower.stdout.readline()
-            with pytest.raises(InputError, match="another `paper run`"):
+            with refused("another `paper run`"):
                 conformal_nt.paper_run(feed.account)
             for session in (203, 206):
                 feed.through(session).write_parquet(feed.path.with_suffix(".new"))

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
 from conformal_nt.data.sample import sample_bars
+from tests.support.errors import refused
 from tests.support.markets import QUICK, favouring, rescaled
 from tests.support.shared import SHARED, needs_shared
 
@@ -99,7 +99,7 @@ UNSETTLED = {
 def test_a_jump_that_the_bars_cannot_settle_stops_the_run_until_the_user_says(fault):
     bars, clean = UNSETTLED[fault], BARS.select(UNSETTLED[fault].columns)
     for job in (run, lambda given: conformal_nt.calibrate(favouring(BARS, "S1"), given, horizon=5)):
-        with pytest.raises(InputError, match=r"S1 [-+][\d,]+% on 2000-06-19.*--jumps real.*--jumps splits"):
+        with refused(r"S1 [-+][\d,]+% on 2000-06-19.*--jumps real.*--jumps splits"):
             job(bars)
     assert conformal_nt.check_bars(bars).jumps["verdict"][0] == "stops a run"
     assert (run(bars, jumps="splits").equity["equity"] / run(clean).equity["equity"] - 1).abs().max() < 0.04
@@ -114,7 +114,7 @@ def test_with_closes_alone_a_fall_at_no_split_ratio_is_real_whatever_is_said_of_
 def test_a_bad_tick_in_futures_stops_the_run():
     futures = changed(CLOSES.with_columns(backadj_close="close"), on(LATER), **times(100, "close", "backadj_close"))
     contracts = pl.DataFrame({"symbol": ["S0", "S1", "S2", "S3"], "multiplier": 1})
-    with pytest.raises(InputError, match="correct or remove those rows"):
+    with refused("correct or remove those rows"):
         run(futures, contracts=contracts)
 
 

@@ -120,7 +120,7 @@ def test_a_hedge_has_a_negative_share_of_the_bound():
         (pl.concat([LONG, LONG[:1]]), {}, "duplicate keys"),
         (LONG.with_columns(pl.col("weight").shift()), {}, "needs a weight"),
         (LONG.with_columns(pl.col("timestamp").dt.offset_by("20y")), {}, "after the last bar"),
-        (LONG, {"top_k": 3}, "top_k has no effect on `risk`"),
+        (LONG, {"top_k": 3}, "`top_k` has no effect on `risk`"),
     ],
 )
 def test_weights_that_would_give_a_wrong_bound_are_refused(weights, options, message):
