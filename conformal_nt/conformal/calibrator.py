@@ -14,7 +14,7 @@ from conformal_nt.conformal.groups import ByGroup, ByRegime, BySymbol, Grouping,
 from conformal_nt.conformal.histogram import Histogram
 from conformal_nt.conformal.levels import Aci, Fixed, Level, ProbingLevel, Tracking
 from conformal_nt.conformal.limits import CURVE_LEVELS, Limits, Tally
-from conformal_nt.conformal.pools import Pools
+from conformal_nt.conformal.pools import Pools, ScorePools
 from conformal_nt.conformal.scores import AbsoluteScore, Band, QuantileScore, ScaledScore, Score
 from conformal_nt.conformal.sections import Bounds, Forecast, Intervals
 from conformal_nt.conformal.tails import TAILS, Tail
@@ -135,7 +135,7 @@ class Calibrator(Stateful):
         self.probing = self.level if isinstance(self.level, ProbingLevel) else None
         self.signed = histogram and tail == "both"
         symmetric_for = SYMMETRIC_HORIZONS * horizon if self.signed else 0
-        self.pools = Histogram(window, symmetric_for) if histogram else Pools(window)
+        self.pools: ScorePools = Histogram(window, symmetric_for) if histogram else Pools(window)
         self.queue: deque[Issued] = deque()
         self.held: list[Scores] = []  # resolved scores that wait for the next fold
         self.fold = 0
@@ -164,7 +164,7 @@ class Calibrator(Stateful):
         if self.signed and band.low is not band.high and np.isfinite(band.low[band.low < band.high]).any():
             raise InputError("a histogram needs a score with one centre: with a band, leave out histogram=True")
         groups = self.grouping.assign(forecast)
-        self.pools.make_room(1 + (groups if isinstance(groups, int) else int(groups.max(initial=0))))
+        self.pools.make_room(1 + (groups if isinstance(groups, int) else int(np.maximum.reduce(groups, initial=0))))
         miss_rate, stretch = self.level.issue(forecast, len(self.pools), 1 - self.coverage)
         unit = band.scale * stretch
         main, emptied = tails.bounds(band, unit, self._limits(1 - miss_rate), groups, self.tail)

@@ -1,7 +1,7 @@
 """Pools of resolved scores, and their exact order statistics."""
 
 from math import isqrt
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,6 +11,20 @@ from conformal_nt.state import Stateful
 
 EXPANDING_CHUNK = 32
 PROBES_PER_ROUND = 512
+
+
+class ScorePools(Protocol):
+    """Where a calibrator keeps its scores. Its length is the number of pools."""
+
+    def __len__(self) -> int: ...
+
+    def make_room(self, groups: int) -> None: ...
+
+    def seed(self, scores: Floats) -> None: ...
+
+    def add(self, scores: Floats, groups: Ints | None = None) -> None: ...
+
+    def thresholds(self, coverage: float | Floats) -> Floats: ...
 
 
 class Pools(Stateful):
@@ -27,7 +41,6 @@ class Pools(Stateful):
     """
 
     settled: Floats
-    _highest: Floats
     saved = ("ring", "counts", "cursor")
 
     def __init__(self, window: int | None = None) -> None:
@@ -103,25 +116,6 @@ class Pools(Stateful):
         candidates.partition(size, axis=1)
         return candidates[:, size].copy()
 
-    def tail_means(self, coverage: Floats) -> Floats:
-        """Each pool's mean of the scores from its threshold's rank up, which is infinite where the threshold is.
-
-        >>> pools = Pools()
-        >>> pools.add(np.arange(1.0, 20.0))
-        >>> pools.tail_means(np.array([0.9]))
-        array([18.5])
-        """
-        sizes = self.counts + 1 - np.ceil(self.counts * coverage + (coverage - 1e-9)).astype(np.int64)
-        most = max(int(sizes.max()), 1)
-        if self._highest.shape[1] < most:  # the top of the settled scores changes only with them
-            negated = np.where(np.isfinite(self.settled), -self.settled, np.inf)
-            self._highest = grown(np.sort(negated)[:, : most + self.chunk], most + self.chunk, np.inf)
-        loose = self._loose()
-        negated = np.concatenate((self._highest[:, :most], np.where(loose < np.inf, -loose, np.inf)), axis=1)
-        negated.sort()
-        sums = negated[:, :most].cumsum(axis=1)[np.arange(len(sizes)), sizes - 1]
-        return np.where(sizes > 0, -sums / np.maximum(sizes, 1), np.inf)
-
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | ({} if self.window else {"settled": self.settled})
 
@@ -153,7 +147,6 @@ class Pools(Stateful):
 
     def _settle(self, ordered: Floats) -> None:
         self.settled = _between_infinities(ordered[:, : self.counts.max()])
-        self._highest = np.zeros((len(ordered), 0))
 
 
 def ranked_in_both(long: Floats, short: Floats, ranks: Ints) -> Floats:

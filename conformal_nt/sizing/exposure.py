@@ -30,21 +30,26 @@ class RiskBudget(Stateful):
     scale is the weighted width of its intervals, which knows nothing of correlation.
     """
 
-    saved = ("calibrator", "pending", "unit")
+    saved = ("calibrator", "pending", "unit", "ratios")
 
     def __init__(self, horizon: int, budget: float, breach_rate: float, max_leverage: float) -> None:
         self.budget, self.max_leverage = budget, max_leverage
         level = Aci(gamma=0.2 * breach_rate / horizon)
         self.calibrator = Calibrator(horizon, 1 - breach_rate, score=QuantileScore(), level=level, curve=False)
         self.pending: deque[ScaledBook] = deque()
-        self.unit: float | None = 1.0  # None where the scores so far are per weighted width
+        # Scores that were saved per weighted width carry over at the mean ratio of the two scales, once that is known.
+        self.unit: float | None = 1.0
+        self.ratios: list[float] = []
 
     def factor(self, section: CrossSection, slots: Ints, weights: Floats) -> float:
         """Ask once a session, even of an empty book."""
         scale = float(np.abs(weights) @ section.intervals.width.take(slots))
         if section.history is not None and (moves := book_scale(section.history, slots, weights)):
-            self.unit = self.unit or scale / moves
-            scale = self.unit * moves
+            if self.unit is None:
+                self.ratios.append(scale / moves)
+                self.unit = float(np.mean(self.ratios)) if len(self.ratios) == PRIOR_SESSIONS else None
+            else:
+                scale = self.unit * moves
         self.pending.append(ScaledBook(slots, weights, scale))
         centre = np.array([0.0 if scale else np.nan])
         worst = self.calibrator.issue(Forecast(centre, q_lower=centre, q_upper=centre + np.inf)).lower[0]

@@ -1,13 +1,14 @@
 """A bound on each book's loss in the next session: value at risk, and expected shortfall."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints
-from conformal_nt.conformal import BySymbol, Calibrator, Forecast
-from conformal_nt.conformal.pools import Pools
+from conformal_nt.conformal import Forecast
+from conformal_nt.conformal.series import SeriesCalibrator
 from conformal_nt.forecast.history import History
 from conformal_nt.sizing.book_scale import scale_of
 from conformal_nt.state import Stateful, record
@@ -45,11 +46,12 @@ class Breaches(Stateful):
         self.corrections = np.zeros(len(rates))
 
     def issue(self, forecast: Forecast, pools: int, target: float) -> tuple[Floats, Floats]:
-        return self.rates if pools == len(self.rates) else np.resize(self.rates, pools), np.exp(self.corrections)
+        return self.rates, np.exp(self.corrections)
 
     def resolve(self, actual: Floats, slots: Ints, missed: Bools, bounded: Bools, groups: Ints, target: float) -> None:
-        moved = self.corrections.take(slots) + self.steps.take(slots) * (missed - self.rates.take(slots)) * bounded
-        self.corrections[slots] = np.minimum(np.maximum(moved, -LIMIT), LIMIT)
+        excess = np.zeros(len(self.rates))
+        excess[slots] = (missed - self.rates.take(slots)) * bounded
+        self.corrections = np.minimum(np.maximum(self.corrections + self.steps * excess, -LIMIT), LIMIT)
 
 
 class LossBound(Stateful):
@@ -64,51 +66,43 @@ class LossBound(Stateful):
 
     def __init__(self, books: int, levels: Sequence[float]) -> None:
         self.books, self.levels = books, np.array(levels)
-        self.rates = np.tile(1 - self.levels, books + 1)  # the last book is the market
-        self.calibrator = Calibrator(
-            1, grouping=BySymbol(), level=Breaches(self.rates), window=WINDOW, tail="upper", curve=False
-        )
+        rates = np.tile(1 - self.levels, books + 1)  # the last book is the market
+        self.calibrator = SeriesCalibrator(len(rates), Breaches(rates), WINDOW)
         self.scales = np.full(books + 1, np.nan)
         self.slots: Ints = np.zeros(0, np.int64)
         self.weights = np.zeros((books, 0))
-        self.in_scales = np.full(
-            (2, books, len(levels)), np.nan
-        )  # the last value at risk and shortfall, per unit of scale
+        self.in_scales = np.full((2, books, len(levels)), np.nan)  # the last bound and shortfall, per unit of scale
+        self._coverages, self._forecast = 1 - rates, Forecast(np.zeros(len(rates)))
 
     def advance(self, day: int, history: History, slots: Ints, weights: Floats) -> LossBounds:
         """Call this at every close, once `history` has its returns. `weights` has a row per book."""
-        losses = -np.append(self.weights @ history.latest(self.slots), history.market[history.end - 1])
-        scores = losses / self.scales
-        replayed = np.vstack((history.replayed(slots, weights), history.replayed_market()))
-        scales = scale_of(replayed)
-        self.slots, self.weights = slots, weights
-        self.scales = np.where((scales > 0) & (history.session > LEAST_HISTORY), scales, np.nan)
+        replayed = np.concatenate((history.replayed(slots, weights), history.replayed_market()[None]))
+        losses = -replayed[:, -1]
+        losses[:-1] = -self.weights.dot(history.latest(self.slots))
+        scores, scales = losses / self.scales, scale_of(replayed)
+        scales[(scales <= 0) | (history.session <= LEAST_HISTORY)] = np.nan
+        self.slots, self.weights, self.scales = slots, weights, scales
 
-        issued = self.calibrator.issue(Forecast(np.zeros(len(self.rates))))
-        thresholds, shortfalls = self.in_scales = self._in_scales(issued.upper, issued.stretch)
+        issued = self.calibrator.issue(self._forecast)
+        self.in_scales = self._in_scales(issued.upper, issued.stretch)
         if self.calibrator.due:  # only now, so that the loss of one session first affects the bound of the next
             self.calibrator.resolve(scores.repeat(len(self.levels)))
 
-        own_scales = np.where(weights.any(axis=1), self.scales[:-1], 0.0)[:, None]
-        holds_nothing = own_scales == 0
+        bounds = np.maximum(self.in_scales * scales[:-1, None], 0.0)
+        if math.isnan(np.add.reduce(scales)):
+            bounds[:, ~weights.any(axis=1)] = 0.0
         recent = replayed[:-1, -HISTORICAL_SESSIONS:]
-        places = ((1 - self.levels) * recent.shape[1]).astype(np.int64)
-        return LossBounds(
-            day,
-            np.where(holds_nothing, 0.0, np.maximum(thresholds * own_scales, 0.0)),
-            np.where(holds_nothing, 0.0, np.maximum(shortfalls * own_scales, 0.0)),
-            np.sqrt(np.square(recent) @ RISKMETRICS[-recent.shape[1] :]),
-            -np.sort(recent).take(places, axis=1),
-            losses[:-1],
-        )
+        volatility = np.sqrt(np.square(recent).dot(RISKMETRICS[-recent.shape[1] :]))
+        recent.sort()
+        historical = -recent.take([int((1 - level) * recent.shape[1]) for level in self.levels.tolist()], axis=1)
+        return LossBounds(day, bounds[0], bounds[1], volatility, historical, losses[:-1])
 
     def _in_scales(self, thresholds: Floats, stretch: float | Floats) -> Floats:
         """Each book's value at risk and shortfall at each level, in units of its scale."""
-        pools, size = self.calibrator.pools, len(self.rates)
-        assert isinstance(pools, Pools)
-        both = np.array((thresholds, pools.tail_means(np.resize(1 - self.rates, len(pools)))[:size] * stretch))
-        both = np.where(both < np.inf, both, np.nan).reshape(2, self.books + 1, len(self.levels))
-        own, market = both[:, :-1], both[:, -1:]
-        if (is_young := pools.counts[: size - len(self.levels)] < OWN_SCORES).any():
-            own = np.where(is_young.reshape(self.books, -1), np.fmax(own, market), own)
-        return own
+        pools = self.calibrator.series_pools
+        both = np.array((thresholds, pools.tail_means(self._coverages) * stretch)).reshape(2, self.books + 1, -1)
+        both[both == np.inf] = np.nan
+        for book, scores in enumerate(pools.ordered[: -len(self.levels) : len(self.levels)]):
+            if len(scores) < OWN_SCORES:
+                both[:, book] = np.fmax(both[:, book], both[:, -1])
+        return both[:, :-1]

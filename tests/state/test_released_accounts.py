@@ -58,15 +58,7 @@ def test_an_account_goes_on_with_its_past_unchanged_and_about_the_equity_that_it
     assert conformal_nt.paper_run("account.db").sessions == 34
     report = assert_same_past(name)
     would_have = pl.read_parquet(FORMAT_1 / f"{name}-equity.parquet")["equity"]
-    if name == "learning":  # risk-budget goes on with the book's own scale, so its exposures are only alike
-        released = pl.read_parquet(FORMAT_1 / f"{name}-weights.parquet")
-        now, then = (
-            one.group_by("timestamp").agg(pl.sum("weight")).sort("timestamp")["weight"]
-            for one in (report.weights, released)
-        )
-        assert now.to_list() == pytest.approx(then.to_list(), rel=0.5)
-    else:
-        assert report.equity["equity"].to_list() == pytest.approx(would_have.to_list(), rel=1e-3)
+    assert report.equity["equity"].to_list() == pytest.approx(would_have.to_list(), rel=1e-3)
     assert ("dividend" in report.actions["kind"]) == (name != "futures")
     moved = pl.concat([table.select("symbol", "quantity") for table in (report.fills, report.actions)])
     added_up = moved.group_by("symbol").sum().filter(pl.col("quantity").abs() > 1e-6).sort("symbol")

@@ -178,7 +178,7 @@ def _sizing_rule(pipeline: Tree, sizer: str, gross: float) -> Tree:
         {"__record__": "scaled book", "slots": slots, "weights": weights * gross, "scale": scale * gross}
         for slots, weights, scale in budget["pending"]
     ]
-    return rule | {"remembering": [], "budget": budget | {"pending": pending, "unit": None}}
+    return rule | {"remembering": [], "budget": budget | {"pending": pending, "unit": None, "ratios": []}}
 
 
 def _forecaster(models: list[Tree], daily_cap: Tree, settings: Tree) -> Tree:
