@@ -1,5 +1,7 @@
 """Any scikit-learn regressor as a walk-forward learner."""
 
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
+from threadpoolctl import ThreadpoolController
 
 from conformal_nt.arrays import Floats
 from conformal_nt.errors import InputError, RunError
@@ -16,6 +19,7 @@ from conformal_nt.state import Stateful
 
 SEED = 0
 LINEAR_QUANTILE_ROWS = 20_000
+ROWS_FOR_THREADS = 500_000
 
 
 class Estimators(Stateful):
@@ -48,11 +52,30 @@ class Estimators(Stateful):
             rows = np.concatenate(self.sessions[: self.fitted_on], axis=1).T
             if self.max_rows and len(rows) > self.max_rows:
                 rows = rows[np.random.default_rng(SEED).choice(len(rows), self.max_rows, replace=False)]
-            self.models = [clone(template).fit(rows[:, :-1], rows[:, -1]) for template in self.templates]
-        forecasts = np.array([np.ravel(model.predict(features.T)) for model in self.models], np.float64)
+            with self._threads_for(len(rows)):
+                self.models = [clone(template).fit(rows[:, :-1], rows[:, -1]) for template in self.templates]
+        forecasts = self._forecasts(features)
         if not np.isfinite(forecasts).all():
             raise RunError(f"the model {self.templates[0]!r} gave a forecast that is not finite")
         return forecasts
+
+    def _forecasts(self, features: Floats) -> Floats:
+        with self._threads_for(features.shape[1]):
+            return np.array([np.ravel(model.predict(features.T)) for model in self.models], np.float64)
+
+    def _threads_for(self, rows: int) -> AbstractContextManager[object]:
+        """On few rows, OpenMP's threads only wait for each other: on a busy machine, for fifty times as long."""
+        return _openmp().limit(limits=1) if rows < ROWS_FOR_THREADS else nullcontext()
+
+
+class ScaledLines(Estimators):
+    """For pipelines of a scaler and a linear model. Their `predict` spends far longer on its checks than on sums."""
+
+    def _forecasts(self, features: Floats) -> Floats:
+        steps = ([step for _, step in model.steps] for model in self.models)
+        return np.array(
+            [(features.T - scaler.mean_) / scaler.scale_ @ line.coef_ + line.intercept_ for scaler, line in steps]
+        )
 
 
 def regressor(choice: Any, window: int) -> Estimators:
@@ -65,15 +88,17 @@ def quantile_regressors(choice: Any, coverage: float, window: int) -> Estimators
 
     `choice` is "linear", "gbm" or an estimator.
     """
-    max_rows = None
+    tails = ((1 - coverage) / 2, 1 - (1 - coverage) / 2)
     if choice == "linear":
-        model, max_rows = make_pipeline(StandardScaler(), LinearQuantileRegressor()), LINEAR_QUANTILE_ROWS
-    elif choice == "gbm":
-        model = _boosting().set_params(loss="quantile")
-    else:
-        model = choice
-    tail = (1 - coverage) / 2
-    return Estimators([_at_quantile(model, quantile) for quantile in (tail, 1 - tail)], window, max_rows)
+        lines = [make_pipeline(StandardScaler(), LinearQuantileRegressor(tail)) for tail in tails]
+        return ScaledLines(lines, window, LINEAR_QUANTILE_ROWS)
+    model = _boosting().set_params(loss="quantile") if choice == "gbm" else choice
+    return Estimators([_at_quantile(model, tail) for tail in tails], window)
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _boosting() -> Any:

@@ -38,7 +38,7 @@ def run_backtest(trader: Trader, panel: Panel, sessions: Iterable[Bars]) -> None
             for account in feed.accounts.values():
                 engine.add_venue(
                     account.venue, OmsType.NETTING, AccountType.MARGIN, [account.balance], MONEY,
-                    fee_model=account.fees, bar_execution=False,
+                    fee_model=account.fees, bar_execution=False, use_message_queue=False,
                 )  # fmt: skip
                 for symbol in account.listings:
                     engine.add_instrument(account.instrument(symbol))

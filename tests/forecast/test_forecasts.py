@@ -31,7 +31,9 @@ def test_the_running_ridge_equals_scikit_learns():
 
 
 @pytest.mark.parametrize(("quantile", "alpha"), [(0.05, 0.0), (0.5, 0.01), (0.95, 0.001)])
-def test_the_dual_quantile_fit_has_scikit_learns_loss(quantile, alpha):
+@pytest.mark.parametrize("first_rows", [40, 2000])
+def test_the_dual_quantile_fit_has_scikit_learns_loss(quantile, alpha, first_rows, monkeypatch):
+    monkeypatch.setattr("conformal_nt.forecast.quantile.FIRST_ROWS", first_rows)
     rng = np.random.default_rng(0)
     features = rng.normal(size=(600, 5))
     labels = features[:, 0] + rng.standard_t(3, 600) * np.exp(features[:, 1] / 2)
