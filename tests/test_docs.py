@@ -6,13 +6,15 @@ import shlex
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import polars as pl
 import pytest
+import typer.main
 
 import conformal_nt
 from conformal_nt.cli import main
-from conformal_nt.settings.base import flag
-from conformal_nt.settings.paper import PaperSettings
+from conformal_nt.cli.app import app
 from tests.support.markets import as_futures, noisy_predictions
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +27,15 @@ def test_an_example_runs_and_prints_its_result(example, tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(example), run_name="__main__")
     assert re.search("sizer|equity", capsys.readouterr().out)
+
+
+def test_the_notebook_runs_from_a_model_to_a_loss_bound(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/quickstart.ipynb", 4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ()))
+    assert 88 < float(re.search(r"intervals held ([\d.]+)%", printed)[1]) < 92
+    assert "cannot be told apart" in printed
+    assert printed.count("99% loss bound") == 2
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda path: path.stem)
@@ -58,6 +69,11 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 def test_the_links_and_options_that_a_page_names_exist(page):
     text = page.read_text()
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    others = "out config help bars sizer follow json orders holdout scheduler jobs group no-all-starts"
-    known = {*map(flag, PaperSettings.__struct_fields__), *map(flag, others.split())}
+    known = {"--help", "--help-all", "--group", "--no-all-starts", *flags_of(typer.main.get_command(app))}
     assert set(re.findall(r"(?<![\w|-])--[a-z][a-z-]+", text)) <= known
+
+
+def flags_of(command):
+    yield from (flag for parameter in command.params for flag in parameter.opts)
+    for subcommand in getattr(command, "commands", {}).values():
+        yield from flags_of(subcommand)

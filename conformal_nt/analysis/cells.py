@@ -88,8 +88,8 @@ class Cells:
 
     def by_session(self, values: Floats | Bools) -> Floats:
         """Each session's sum."""
-        running = np.concatenate(([0.0], values.cumsum(dtype=np.float64)))
-        sums: Floats = np.diff(running.take(self.starts))
+        sums, has_cells = np.zeros(len(self.days)), np.diff(self.starts) > 0
+        sums[has_cells] = np.add.reduceat(values, self.starts[:-1][has_cells], dtype=np.float64)
         return sums
 
     def session_means(self, values: Floats) -> Floats:

@@ -28,7 +28,9 @@ def read_weights(source: Source, options: ReadOptions = DEFAULT_READING) -> Load
             columns["weight"] = table.names[-1]  # a pandas Series, indexed by date and symbol
         if "weight" in columns:
             return with_symbol(table, date, columns, options, log)
-        long = stacked(table.holding(table.frame.drop(columns.values())), date, ("weight",), options, log)
+        # Any other column can be taken for a symbol, since each must then be found in the bars.
+        wide = options.replace(wide=options.wide or not match_columns(table.name, table.names, ("symbol",), options))
+        long = stacked(table.holding(table.frame.drop(columns.values())), date, ("weight",), wide, log)
         if "sizer" not in columns:
             return long
         books = pl.DataFrame({LINE: table.frame[LINE], "sizer": table.frame[columns["sizer"]]})
@@ -37,6 +39,7 @@ def read_weights(source: Source, options: ReadOptions = DEFAULT_READING) -> Load
     table = read_rows(source, options, log, pick, text=("sizer",))
     if "sizer" not in table.names:
         table = table.holding(table.frame.with_columns(sizer=pl.lit(ONE_BOOK)))
+    table = table.holding(table.frame.with_columns(pl.col("sizer").str.strip_chars().replace("", None)))
     table.refuse(pl.col("sizer").is_null(), "sizer", "each row must name its book")
     table.refuse(pl.col("weight").is_null(), "weight", "each row needs a weight", "Write 0 for no position.")
     if (count := table.frame["sizer"].n_unique()) > MOST_BOOKS:

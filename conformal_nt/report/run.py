@@ -61,7 +61,7 @@ class Run:
     positions = RunTable("Each position's quantity and weight, at every close.")
     equity = RunTable("Each book's cash, equity and interest, at every close of the window.")
     repairs = RunTable("Each change to the data, with the value before and after.")
-    returns = RunTable("Each book's returns: by session in the engine, and by decision in a study.")
+    returns = RunTable("A study's return for each decision, before and after costs.")
     growth = RunTable("The growth of 1 in each book and in the benchmark.")
     performance = RunTable("Each sizer's measures, gross and net of costs, and the benchmark's.")
     comparisons = RunTable("The test of each pair of sizers.")

@@ -6,7 +6,7 @@ import conformal_nt
 from tests.support.markets import QUICK, only
 
 START = 200
-TABLES = ("intervals", "weights", "fills", "actions", "positions", "equity")
+TABLES = ("intervals", "weights", "fills", "actions", "positions", "equity", "risk")
 
 
 class Feed:
