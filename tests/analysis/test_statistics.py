@@ -7,7 +7,7 @@ import conformal_nt
 from conformal_nt.analysis.hac import variance_of_sum
 from conformal_nt.analysis.performance import Periods, sharpe
 from conformal_nt.analysis.significance import compare_sizers, verdict
-from tests.support.markets import QUICK, as_futures, noisy_predictions, only
+from tests.support.markets import QUICK, as_futures, in_window, noisy_predictions, only
 
 SIZERS = ["equal", "inverse-width", "score", "inverse-vol"]
 
@@ -49,7 +49,8 @@ def test_a_planted_difference_is_found():
 
 
 def test_no_winner_is_named_unless_the_sign_holds_from_every_start():
-    assert judge(periods(0, edge=0.008), flipped=True)[1].endswith("changes sign with the start date.")
+    assert judge(periods(0, edge=0.008), flipped=True)[0]["winner"].is_null().all()
+    assert "changes sign with the start date." in judge(periods(0, edge=0.008), flipped=True)[1]
 
 
 def test_the_lead_is_gone_at_the_break_even_cost():
@@ -129,11 +130,14 @@ def test_copies_of_one_symbol_do_not_shrink_the_error_bar(steady_market):
 def test_calibrators_side_by_side_and_the_curve_equal_runs_of_their_own(steady_market):
     predictions = noisy_predictions(steady_market)
     together = conformal_nt.calibrate(predictions, steady_market, horizon=5, versus="aci")
-    alone = conformal_nt.calibrate(predictions, steady_market, horizon=5, calibrator="aci", coverage=0.8, curve=False)
+    options = {"calibrator": "aci", "levels": [0.8], "curve": False, "start": together.summary["window"]["first"]}
+    alone = conformal_nt.calibrate(predictions, steady_market, horizon=5, **options)
+    judged = in_window(alone, alone.intervals).filter(pl.col("upper_80").is_finite()).drop_nulls("actual")
     assert together.calibrators["calibrator"].to_list() == ["adaptive", "aci"]
     assert together.curve.height == 18
-    assert (
-        together.curve.filter(calibrator="aci", target=0.8)["coverage"].item() == alone.calibrators["coverage"].item()
+    assert together.calibrators["coverage"][1] == alone.calibrators["coverage"].item()
+    assert together.curve.filter(calibrator="aci", target=0.8)["coverage"].item() == pytest.approx(
+        judged.select(pl.col("actual").is_between("lower_80", "upper_80").mean()).item()
     )
 
 

@@ -49,12 +49,12 @@ def test_engine_cells_share_one_forecast_and_a_failed_cell_loses_no_other(tmp_pa
 
 
 def test_the_choice_never_sees_the_holdout(tmp_path, steady_market):
-    later = pl.col("timestamp") >= pl.date(2001, 6, 1)
+    later = pl.col("timestamp") >= pl.date(2001, 5, 1)
     changed = pl.concat(
         [steady_market.filter(~later), conformal_nt.simulate_bars(12, 500, seed=5, churn=0).filter(later)]
     )
     table = QUICK | {"mode": "study", "grid": {"data": [{"bars": steady_market}, {"bars": changed}]}}
-    run = conformal_nt.sweep(table, out=tmp_path, holdout="2001-06-01", jobs=1)
+    run = conformal_nt.sweep(table, out=tmp_path, holdout="2001-05-01", jobs=1)
     one, other = (run.cells.filter(cell=f"data={number}").drop("cell") for number in (1, 2))
     assert one.drop("per_year").equals(other.drop("per_year"))
     assert run.summary["holdout"]["periods"] > 20
@@ -65,10 +65,12 @@ def test_more_trials_deflate_the_same_sharpe_ratio():
     from conformal_nt.research.sweeps.ranking import ranked
 
     def best(count):
-        shared = {"per_year": 12, "periods": 120, "skew": 0, "kurtosis": 3, "baseline": "equal", "difference": 1}
-        return ranked([shared | {"sharpe": 0.8 * (n % 2), "p_value": 0.01} for n in range(count)], count).row(
-            0, named=True
-        )
+        shared = {"per_year": 12, "periods": 120, "baseline": "equal", "difference": 1, "p_value": 0.01, "warnings": []}
+        trials = [
+            shared | {"sharpe": ratio, "edges": [{"ratio": ratio / 12**0.5, "skew": 0, "kurtosis": 3}] * 2}
+            for ratio in [0.8, 0.0] * (count // 2)
+        ]
+        return ranked(trials, count).row(0, named=True)
 
     assert best(2)["deflated"] > 0.9 > 0.5 > best(100)["deflated"]
     assert (best(2)["p_value"], best(100)["p_value"]) == (0.02, 1.0)

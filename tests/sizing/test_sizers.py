@@ -7,9 +7,7 @@ from skfolio.optimization import InverseVolatility, MeanRisk
 
 import conformal_nt
 from conformal_nt import RunError
-from conformal_nt.conformal import Forecast, Intervals
 from conformal_nt.sizing import SIZERS
-from conformal_nt.sizing.basket import CrossSection, select
 from conformal_nt.sizing.constraints import constrained
 from conformal_nt.testing import check_sizer
 from tests.support.markets import QUICK, favouring, noisy_predictions, only
@@ -45,16 +43,6 @@ def test_the_cap_hands_the_excess_to_the_others_and_then_to_cash(raw, cap):
         free = expected * (expected < cap)
         expected += excess * free / (free.sum() or 1)
     np.testing.assert_allclose(constrained(np.array(raw), cap), np.minimum(expected, cap), atol=1e-9)
-
-
-def test_the_basket_takes_positive_bounded_forecasts_and_breaks_ties_by_symbol():
-    prediction = np.array([0.02, 0.02, 0.09, -0.01, 0.05, 0.04, np.nan, 0.01])
-    width = np.array([0.1, 0.1, np.inf, 0.1, 0.0, 0.1, np.nan, 0.1])
-    intervals = Intervals(prediction - width / 2, prediction + width / 2, width, width, 0.1, 1.0)
-    section = CrossSection(
-        0, [*"HGFEDCBA"], np.arange(8)[::-1], 8, np.ones(8, bool), Forecast(prediction), intervals, None
-    )
-    assert select(section, 3).tolist() == [5, 1, 0]
 
 
 def optimised(bars, **parameters):

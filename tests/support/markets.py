@@ -41,6 +41,10 @@ def trade(bars, prediction, **options):
     defaults = {"horizon": 1, "top_k": 1, "cash": 10_000, "cost_bps": 0, "sizers": ["equal"], "drop_unmatched": True}
     options = defaults | options
     predictions = table(prediction=prediction).with_columns(pl.col("prediction") / 1e5)
+    if bars.filter(pl.col("timestamp") > predictions["timestamp"].max())["timestamp"].n_unique() > options["horizon"]:
+        # The window would end early. A forecast at the last close keeps it open, and nothing can fill after that.
+        last = bars.filter(timestamp=bars["timestamp"].max()).select("timestamp", "symbol", prediction=-1e-5)
+        predictions = pl.concat([predictions, last])
     return conformal_nt.compare(
         bars, predictions=predictions, calibrator=ready_calibrator(options["horizon"]), **options
     )
@@ -72,6 +76,11 @@ def as_futures(bars):
 def only(run, name, sizer):
     frame = run.tables[name]
     return frame.filter(sizer=sizer) if "sizer" in frame.columns else frame
+
+
+def in_window(run, frame):
+    first, last = (datetime.date.fromisoformat(run.summary["window"][end]) for end in ("first", "last"))
+    return frame.filter(pl.col("timestamp").is_between(first, last))
 
 
 def write_registry(folder, labels):

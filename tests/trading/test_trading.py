@@ -177,7 +177,7 @@ def test_month_end_predictions_set_the_schedule_and_never_sell_to_cash(steady_ma
         decided = run.weights["timestamp"].unique().sort()
         assert decided.equals(predictions["timestamp"].unique().sort().tail(len(decided)))
         assert len(decided) > 17
-        assert run.summary["sizers"]["equal"]["avg_exposure"] == pytest.approx(1)
+        assert run.exposure["gross"].min() > 0.99  # whole shares leave a little cash
     assert run.summary["periods_per_year"] == pytest.approx(12, abs=0.1)
 
 
