@@ -72,8 +72,7 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
             reason = "sparse predictions set their own dates" if sparse else "labels span one horizon; pass --bars"
             raise InputError(f"{flag(option)} cannot be honoured in this study: {reason}")
     settings = inputs.settings = given.replace(sizers=sizers)
-    one_each_date = replace(inputs, settings=settings.replace(schedule=1))
-    pipeline, journal = replay(one_each_date if sparse else inputs, progress)
+    pipeline, journal = replay(replace(inputs, settings=settings.replace(schedule=1)) if sparse else inputs, progress)
     if sparse:
         _space_out(journal, settings.horizon)
     results = Results(inputs, pipeline, journal, make_instruments(inputs))
