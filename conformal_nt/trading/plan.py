@@ -215,7 +215,7 @@ class Plan(Stateful):
                 self.step(symbol, quote, equity),
             )
             target = weight * equity
-            within_band = held and weight and abs(target - float(held) * notional) < self.rules.band * invested
+            within_band = abs(target - float(held) * notional) < self.rules.band * invested and float(held) * weight > 0
             if not weight:
                 wanted = FLAT
             elif within_band or not notional:
@@ -281,7 +281,8 @@ class Plan(Stateful):
         if not (instrument.min_notional or instrument.min_quantity or self.rules.costs.minimum):
             return True
         value = float(size) * instrument.notional(order.quote)
-        if order.quantity < 0 and not instrument.settles_daily and value < order.fee:
+        flips = self.wanted.get(order.symbol, FLAT) * self.ledger.held(order.symbol) < 0
+        if order.quantity < 0 and not instrument.settles_daily and value < order.fee and not flips:
             return False  # a minimum fee above a tiny sale's proceeds would overdraw an account that has no cash
         closes_it = order.quantity == -self.ledger.held(order.symbol)
         return closes_it or (value >= instrument.min_notional and size >= instrument.min_quantity)
