@@ -65,9 +65,8 @@ class Periods:
 
     def dearer_by(self, rate: float) -> Self:
         """With `rate` more to pay on all that is traded."""
-        return replace(
-            self, cost=self.cost + rate * self.traded, benchmark=self.benchmark - rate * self.benchmark_traded
-        )
+        gross, cost = until_ruin(self.gross, self.cost + np.where(self.net > -1, rate * self.traded, 0.0))
+        return replace(self, gross=gross, cost=cost, benchmark=self.benchmark - rate * self.benchmark_traded)
 
 
 def per_year(days: Ints) -> float:
@@ -76,10 +75,10 @@ def per_year(days: Ints) -> float:
 
 
 def until_ruin(gross: Floats, cost: Floats) -> tuple[Floats, Floats]:
-    """A loss of everything is -100%, and nothing follows it."""
+    """A loss of everything is -100%, before costs and after them, and nothing follows it."""
     lost = gross - cost <= -1
     after = lost.cumsum(axis=0) - lost > 0
-    return np.where(after, 0.0, np.where(lost, cost - 1, gross)), np.where(after, 0.0, cost)
+    return np.where(after, 0.0, np.where(lost, -1.0, gross)), np.where(after | lost, 0.0, cost)
 
 
 def sharpe(excess: Floats, periods_per_year: float) -> Floats:

@@ -78,8 +78,10 @@ def _holding_measures(exposure: pl.DataFrame) -> dict[str, dict[str, float]]:
 
 
 def _trading_measures(periods: Periods, conduct: Conduct, column: int, impact: float) -> dict[str, float]:
+    per_year = periods.per_year if periods.is_long_enough and not periods.ruined[column] else np.nan
+
     def yearly(shares: np.ndarray) -> float:
-        return float(shares[:, column].mean() * periods.per_year) if periods.is_long_enough else np.nan
+        return float(shares[:, column].mean() * per_year)
 
     short_side, before_impact = yearly(conduct.short_return), yearly(periods.net + conduct.impact_paid)
     pressure = yearly(conduct.pressure)

@@ -79,6 +79,7 @@ class Tracks:
                 followed = self.follow(tracks[start], with_pressure=bool(self.settings.impact))
                 gross, cost = self._gross_and_cost(followed)
                 own = sharpe(gross - cost - followed.risk_free[:, None], self._per_year(followed))
+                own[(gross <= -1).any(axis=0)] = np.nan
                 ratios += [(start, sizer, ratio) for sizer, ratio in zip(self.cells.sizers, own.tolist(), strict=True)]
         return pl.DataFrame(ratios, {"start": pl.Int64, "sizer": pl.String, "sharpe": pl.Float64}, orient="row")
 
