@@ -87,7 +87,7 @@ class Schedule(Stateful):
                 if last is None or (predicted and is_led):
                     self.owed[track] = set(range(self.tranches))
                 elif turn != last:
-                    self.owed.setdefault(track, set()).add(turn % self.tranches)
+                    self.owed.setdefault(track, set()).update(self._tranches_due(last, turn))
                 self.turns[track] = turn
         if not (self.owed and predicted and quorate and self.calibrated):
             return {}
@@ -104,6 +104,13 @@ class Schedule(Stateful):
             return f"in {next_age - self.age} session(s)"
         period = self.rule.removesuffix("ly")
         return f"at the first session of next {period}" if self.tranches == 1 else f"at the {period}'s next tranche"
+
+    def _tranches_due(self, last: int, turn: int) -> list[int]:
+        """That of `turn`, and any whose own fell since `last` on a day with no session."""
+        after, until = last % self.tranches + 1, turn % self.tranches + 1
+        if last // self.tranches == turn // self.tranches:
+            return [*range(after, until)]
+        return [*range(after, self.tranches), *range(until)]
 
     def _turn(self, day: int, track: int) -> int:
         """A number that changes when a tranche's turn comes, and whose remainder says which."""
