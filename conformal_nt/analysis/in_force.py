@@ -28,7 +28,8 @@ def settings_in_force(
     rules, forecaster = pipeline.portfolios.rules, pipeline.forecaster
     group = Settings if traded else SizingOptions if rules else IntervalOptions
     sides = 2 if getattr(pipeline.portfolios.selection, "balanced", False) else 1
-    cap = min(DEFAULT_CAP / min(settings.top_k, max(pipeline.market.listings.live, 1)), 1.0) * settings.gross / sides
+    usual_size = min(settings.top_k, max(pipeline.market.listings.live // sides, 1))
+    cap = min(DEFAULT_CAP / usual_size, 1.0) * settings.gross / sides
     values = settings.to_json() | {
         "selection": plugin_name(settings.selection_in_force),
         "schedule": settings.schedule or settings.horizon,

@@ -78,7 +78,8 @@ class SizingRule(Stateful):
         """Signed weights. `previous` are its last ones for this sleeve, by slot."""
         section, slots, sides, listed = chosen
         limits, share = self.limits, self.limits.gross / len(self.sizers)
-        cap = limits.max_weight / share if limits.max_weight else DEFAULT_CAP / min(limits.top_k, max(listed, 1))
+        usual_size = min(limits.top_k, max(listed // len(self.sizers), 1))
+        cap = limits.max_weight / share if limits.max_weight else DEFAULT_CAP / usual_size
         recall = partial(_recalled, previous, share)
         if self.balanced:
             sizes = np.zeros(len(slots))
