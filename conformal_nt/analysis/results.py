@@ -62,9 +62,12 @@ class Results:
         require_fills(len(journal.fills), self.settings)
         tables, self.periods, self._conduct = book_results(journal, cells, self.inputs, self.sessions_per_year)
         self.tables |= tables
-        self._tracks = Tracks(
-            cells, self.inputs, self.instruments, self.sessions_per_year, self.pipeline.schedule.sparse
-        )
+        schedule = self.pipeline.schedule
+        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, on_bars=schedule.sparse)
+        if schedule.tranches > 1 and schedule.follows_predictions and schedule.sparse:
+            if not may_be_empty:
+                raise InputError(notes.IDLE_TRANCHES)
+            self.warnings.append(f"{notes.IDLE_TRANCHES}.")
         self.notes += notes.fractions_note(tables["fills"], self.instruments)
         self.warnings += [*notes.alarm_warnings(journal), *notes.rounding_warning(journal, cells)]
         if journal.bounds:
@@ -75,7 +78,7 @@ class Results:
     def add_study(self, sparse: bool) -> None:
         cells = self.cells
         require_positions(cells, self.settings)
-        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, sparse)
+        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, sparse=sparse)
         periods, followed = self._tracks.study()
         if not len(periods.days):
             raise InputError("nothing traded: no basket has a resolved label")

@@ -36,15 +36,24 @@ class Tracks:
     """A book trades at its decision's close, and pays on each change of its target weights.
 
     Held for one horizon it earns the labels, and a member without one earns nothing. On any other schedule, and in
-    tranches, it earns the bars' returns up to the next decision.
+    tranches, it earns the bars' returns up to the next decision. `sparse` says that the decisions have been spaced a
+    horizon apart, and `on_bars` that they come whenever predictions do.
     """
 
     def __init__(
-        self, cells: Cells, inputs: Inputs, instruments: Instruments, sessions_per_year: float, sparse: bool
+        self,
+        cells: Cells,
+        inputs: Inputs,
+        instruments: Instruments,
+        sessions_per_year: float,
+        *,
+        sparse: bool = False,
+        on_bars: bool = False,
     ) -> None:
         self.cells, self.inputs, self.settings = cells, inputs, inputs.settings
         self.on_labels = sparse or (
-            self.settings.holding_sessions == cells.horizon
+            not on_bars
+            and self.settings.holding_sessions == cells.horizon
             and self.settings.tranches == 1
             and not isinstance(self.settings.schedule, str)
         )
