@@ -10,7 +10,7 @@ def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=No
     """Every fill's price and fee, every action, and every close's positions, cash and equity to the cent.
 
     `events` maps a date and a symbol to its true split ratio and its dividend per old unit. Repairs of bad bars
-    are taken from the run.
+    are taken from the run. `borrow_bps` is one yearly fee, or a mapping from every symbol to its own.
     """
     sessions, events = _by_date(bars), dict(events or {})
     for date, symbol, repair, before, after in run.repairs.rows():
@@ -45,11 +45,10 @@ class _Book:
         self.cash += interest
         booked = {(action["symbol"], action["kind"]): action for action in actions}
         for symbol, units in self.held.items():
-            if units < 0 and self.borrow_bps:
-                days = (date - self.date).days
-                self._expect(
-                    booked, symbol, "borrow", self._notional(symbol, units) * self.borrow_bps / 1e4 * days / 365
-                )
+            if units < 0:
+                bps = self.borrow_bps[symbol] if isinstance(self.borrow_bps, dict) else self.borrow_bps
+                years = (date - self.date).days / 365
+                self._expect(booked, symbol, "borrow", self._notional(symbol, units) * bps / 1e4 * years)
             if units and symbol in today:
                 self._carry(symbol, today[symbol], booked)
         for symbol in self.closed_out.keys() & today.keys():

@@ -128,3 +128,58 @@ def with_actions(bars, seed, stated):
         shown = {"split": ratio, "dividend": dividend} if stated else {"adj_close": rows["close"] * 0.37}
         parts.append(quoted.with_columns(**shown))
     return pl.concat(parts).sort("timestamp", "symbol"), events
+
+
+def signed_predictions(bars, seed=0):
+    """Noise around zero, which keeps about half of its value for five sessions."""
+    noise = np.random.default_rng(seed).normal(0, 0.01, bars.height)
+    smooth = pl.col("noise").ewm_mean(half_life=5).over("symbol")
+    return bars.with_columns(noise=noise).select("timestamp", "symbol", prediction=smooth)
+
+
+def sectors(bars, count=3):
+    symbols = bars["symbol"].unique().sort()
+    return pl.DataFrame({"symbol": symbols, "group": [f"G{number % count}" for number in range(len(symbols))]})
+
+
+def spells(bars):
+    """A universe that S01 leaves, S02 joins, S03 leaves and joins again, and S04 is never in."""
+    dates = bars["timestamp"].unique().sort()
+    early, late = dates[len(dates) * 11 // 20], dates[len(dates) * 7 // 10]
+    special = {"S01": [(None, early)], "S02": [(early, None)], "S03": [(None, early), (late, None)], "S04": []}
+    rows = [
+        (symbol, start or dates[0], end)
+        for symbol in bars["symbol"].unique().sort()
+        for start, end in special.get(symbol, [(None, None)])
+    ]
+    return pl.DataFrame(rows, {"symbol": pl.String, "start": pl.Date, "end": pl.Date}, orient="row")
+
+
+def every_option(bars, folder):
+    """A long-short book with each option of a study on. Its tables are files in `folder`."""
+    terms = pl.DataFrame({"symbol": ["S00", "S05"], "shortable": [False, True], "borrow_bps": [None, 900]})
+    tables = {"universe": spells(bars), "groups": sectors(bars), "instruments": terms}
+    for name, frame in tables.items():
+        frame.write_csv(folder / f"{name}.csv")
+    return {name: folder / f"{name}.csv" for name in tables} | {
+        "selection": "long-short",
+        "buffer": 1.5,
+        "tranches": 2,
+        "gross": 1.6,
+        "max_group_weight": 0.7,
+        "min_traded_value": 4e7,
+        "impact": 0.5,
+        "borrow_bps": 200,
+        "risk_free": 0.03,
+        "target_vol": 0.08,
+        "max_leverage": 1.5,
+    }
+
+
+def held(run, sizer="equal"):
+    """Each rebalance's targets that are not zero, by date and symbol."""
+    weights = only(run, "weights", sizer).filter(pl.col("weight") != 0)
+    return {
+        date: dict(rows.select("symbol", "weight").rows())
+        for (date,), rows in weights.partition_by("timestamp", as_dict=True).items()
+    }
