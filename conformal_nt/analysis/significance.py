@@ -11,7 +11,6 @@ from conformal_nt.analysis.performance import UNIVERSE, Periods, sharpe
 BASELINES = ("equal", "inverse-vol")
 LEAST_HORIZONS = 24
 HIGHEST_COST_BPS = 1000
-FOUR_IN_FIVE = 0.8416  # standard errors past the margin
 SCHEMA = pl.Schema(
     {"sizer": pl.String, "baseline": pl.String}
     | dict.fromkeys(
@@ -40,7 +39,7 @@ def compare_sizers(periods: Periods, starts: pl.DataFrame) -> pl.DataFrame:
                 "difference": difference,
                 "low": difference - margin,
                 "high": difference + margin,
-                "detectable": margin + FOUR_IN_FIVE * tested.error[number] * periods.per_year**0.5,
+                "detectable": tested.detectable[number] * periods.per_year**0.5,
                 "p_value": tested.p_value[number],
                 "p_value_alone": tested.p_value_alone[number],
                 "break_even_bps": _break_even(periods, one, other),
