@@ -30,10 +30,11 @@ def ranked(trials: list[dict[str, Any]], cells: int) -> pl.DataFrame:
 
 def sweep_verdict(table: pl.DataFrame, holdout: dict[str, Any] | None) -> str:
     best = table.row(0, named=True)
+    warnings = "".join(f"{warning} " for warning in best["warnings"])
     if best["sharpe"] is None:
-        return "No trial has a Sharpe ratio."
+        return f"{warnings}No trial has a Sharpe ratio."
     stands = "stands" if (best["deflated"] or 0) >= 1 - LEVEL else "does not stand"
-    text = "".join(f"{warning} " for warning in best["warnings"]) + (
+    text = warnings + (
         f"The best of {table.height} trials is {best['sizer']} with {best['cell']}, at a Sharpe ratio of "
         f"{best['sharpe']:.2f}. Its return over the benchmark {stands} clear of the best that luck would give "
         f"(deflated: {best['deflated'] or 0:.0%}). "
