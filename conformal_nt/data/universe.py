@@ -8,13 +8,19 @@ import polars as pl
 
 from conformal_nt.arrays import Bools
 from conformal_nt.data.parsing.columns import match_columns
+from conformal_nt.data.parsing.dates import with_dates
 from conformal_nt.data.parsing.keyed import read_rows, renamed, with_symbol
+from conformal_nt.data.parsing.numerals import MISSING
+from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.symbols import with_labels
 from conformal_nt.data.parsing.table import LINE, Table
+from conformal_nt.data.tables import NO, YES
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 ALWAYS, FOR_EVER = datetime.date(1, 1, 1), datetime.date(9999, 12, 31)
+SPELL = ("symbol", "start", "end")
 
 
 def read_universe(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
@@ -22,44 +28,51 @@ def read_universe(source: Source, options: ReadOptions = DEFAULT_READING) -> Loa
 
     Either way the frame has spells. An empty `start` or `end` is open.
     """
-    log, has_ends = Loaded(pl.DataFrame(), name_of(source)), False
-
-    def pick(table: Table, date: str) -> Table:
-        nonlocal has_ends
-        columns = match_columns(table.name, table.names, ["symbol", "start", "end"], options)
-        if "start" not in columns:
-            return with_symbol(table, date, match_columns(table.name, table.names, ["member"], options), options, log)
-        if columns.keys() != {"symbol", "start", "end"}:
-            raise InputError(f"{table.name}: spells need the columns symbol, start and end; leave an open end empty")
-        has_ends = True
-        # Both columns are read as one, so that either can settle how the dates are written.
-        parts = [
-            renamed(table, columns[side], {"symbol": columns["symbol"]}, options).frame for side in ("start", "end")
-        ]
-        sides = [
-            part.with_columns(side=float(side), spell=pl.col(LINE).cast(pl.Float64)) for side, part in enumerate(parts)
-        ]
-        dates = pl.concat(sides, how="vertical_relaxed")
-        if dates.schema["timestamp"] == pl.String:
-            dates = dates.with_columns(pl.col("timestamp").str.strip_chars().replace("", None))
-        return table.holding(dates.drop_nulls("timestamp"))
-
-    table = read_rows(source, options, log, pick)
-    frame, day = table.frame, pl.col("timestamp")
-    if has_ends:
-        frame = frame.group_by("symbol", "spell", maintain_order=True).agg(
-            start=day.filter(pl.col("side") == 0).first().fill_null(ALWAYS),
-            end=day.filter(pl.col("side") == 1).first().fill_null(FOR_EVER),
-        )
-        for symbol, start, end in frame.filter(pl.col("end") < pl.col("start")).select("symbol", "start", "end").rows():
-            raise InputError(f"{log.name}: the spell of {symbol} ends on {end}, before its start on {start}")
+    log = Loaded(pl.DataFrame(), name_of(source))
+    tables = open_tables(source, options, log)
+    if any(match_columns(table.name, table.names, ["start"], options) for table in tables):
+        frame = pl.concat(_spells(table, options, log) for table in tables)
     else:
-        lists = frame.select(day.unique().sort()).with_columns(
-            end=day.shift(-1).dt.offset_by("-1d").fill_null(FOR_EVER)
-        )
-        frame = frame.filter(pl.col("member") > 0) if "member" in frame.columns else frame
-        frame = frame.join(lists, on="timestamp").rename({"timestamp": "start"})
-    return replace(log, frame=frame.select("symbol", "start", "end").sort("start", "symbol"))
+        log = Loaded(pl.DataFrame(), log.name)
+        frame = _lists(source, options, log)
+    return replace(log, frame=frame.select(SPELL).sort("start", "symbol"))
+
+
+def _spells(table: Table, options: ReadOptions, log: Loaded) -> pl.DataFrame:
+    columns = match_columns(table.name, table.names, SPELL, options)
+    if len(columns) < len(SPELL):
+        raise InputError(f"{table.name}: spells need the columns symbol, start and end; leave an open end empty")
+    sides = []
+    for side in ("start", "end"):
+        frame = renamed(table, columns[side], {"symbol": columns["symbol"]}, options).frame
+        text = frame["timestamp"].cast(pl.String).str.strip_chars().str.to_lowercase()
+        is_open = text.is_null() | text.is_in([*MISSING, "nat"]) | text.str.contains(r"^9999\D|\D9999\b|^99991231")
+        sides.append(frame.with_columns(side=pl.lit(side)).filter(~is_open))
+    spells = with_labels(table.holding(table.frame.select(LINE, symbol=columns["symbol"])), "symbol").frame
+    if not (dated := [side for side in sides if side.height]):
+        return spells.with_columns(start=ALWAYS, end=FOR_EVER)
+    # Both columns are read as one, so that either can settle how the dates are written.
+    dates = with_dates(table.holding(pl.concat(dated, how="vertical_relaxed")), options, log, closing=False).frame
+    for side, default in (("start", ALWAYS), ("end", FOR_EVER)):
+        own = dates.filter(side=side).select(LINE, pl.col("timestamp").alias(side))
+        spells = spells.join(own, LINE, "left", maintain_order="left").with_columns(pl.col(side).fill_null(default))
+    for symbol, start, end in spells.filter(pl.col("end") < pl.col("start")).select(SPELL).rows():
+        raise InputError(f"{table.name}: the spell of {symbol} ends on {end}, before its start on {start}")
+    return spells
+
+
+def _lists(source: Source, options: ReadOptions, log: Loaded) -> pl.DataFrame:
+    def pick(table: Table, date: str) -> Table:
+        table = with_symbol(table, date, match_columns(table.name, table.names, ["member"], options), options, log)
+        if table.frame.schema.get("member") != pl.String:
+            return table
+        word = pl.col("member").str.strip_chars().str.to_lowercase()
+        return table.holding(table.frame.with_columns(word.replace(dict.fromkeys(YES, "1") | dict.fromkeys(NO, "0"))))
+
+    frame, day = read_rows(source, options, log, pick).frame, pl.col("timestamp")
+    lists = frame.select(day.unique().sort()).with_columns(end=day.shift(-1).dt.offset_by("-1d").fill_null(FOR_EVER))
+    frame = frame.filter(pl.col("member") > 0) if "member" in frame.columns else frame
+    return frame.join(lists, on="timestamp").rename({"timestamp": "start"})
 
 
 class Membership:
