@@ -21,6 +21,11 @@ def require_forecasts(cells: Cells, settings: Settings) -> None:
 
 
 def require_positions(cells: Cells, settings: Settings) -> None:
+    if not cells.member.any():
+        raise InputError(
+            f"nothing traded: no symbol was a member in {_span(cells)}. Check the dates of --universe, and the size "
+            "of --min-traded-value"
+        )
     require_forecasts(cells, settings)
     if not np.isfinite(cells.width).any():
         labels = math.ceil(settings.coverage / (1 - settings.coverage) - 1e-9)

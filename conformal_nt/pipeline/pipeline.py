@@ -123,7 +123,7 @@ class Pipeline(Stateful):
         if rows.members is not None:
             listed, tradable = listed & rows.members, tradable & rows.members
         predicted = not np.isnan(forecast.prediction).all()
-        bounded = schedule.calibrated or bool(np.isfinite(intervals.width).any())
+        bounded = schedule.calibrated or bool((np.isfinite(intervals.width) & listed).any())
         quorate = schedule.has_quorum(int(np.count_nonzero(tradable)), int(np.count_nonzero(listed)))
         turns = schedule.advance(session.day, predicted, bounded, quorate)
         if not (turns or portfolios.learning):
