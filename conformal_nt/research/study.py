@@ -73,8 +73,11 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
             raise InputError(f"{flag(option)} cannot be honoured in this study: {reason}")
     settings = inputs.settings = given.replace(sizers=sizers)
     pipeline, journal = replay(replace(inputs, settings=settings.replace(schedule=1)) if sparse else inputs, progress)
-    if sparse:
-        _space_out(journal, settings.horizon)
+    if sparse and _space_out(journal, settings.horizon) and settings.buffer > 1:
+        raise InputError(
+            "--buffer cannot be honoured in this study: it leaves out sparse predictions that come less than a "
+            "horizon apart. Use `compare`, or keep one date for each horizon"
+        )
     results = Results(inputs, pipeline, journal, make_instruments(inputs))
     if sparse and not panel:
         results.sessions_per_year = 252.0
@@ -87,9 +90,9 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
     return results
 
 
-def _space_out(journal: Journal, horizon: int) -> None:
-    """Sparse predictions rebalance whenever they come; drop those that would overlap the period before."""
-    last = None
+def _space_out(journal: Journal, horizon: int) -> int:
+    """Sparse predictions rebalance whenever they come; drop, and count, those that would overlap the period before."""
+    last, dropped = None, 0
     for row, entry in enumerate(journal.entries):
         if TRADED in entry.targets:
             today = date_of(entry.day)
@@ -97,3 +100,5 @@ def _space_out(journal: Journal, horizon: int) -> None:
                 last = today
             else:
                 journal.entries[row] = entry._replace(targets={})
+                dropped += 1
+    return dropped
