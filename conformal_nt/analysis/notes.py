@@ -27,6 +27,20 @@ def notes_on(cells: Cells, settings: Settings, periods: Periods | None) -> Itera
         yield "These are your own predictions. If their model was chosen on these dates, they are not out of sample."
 
 
+def universe_notes(spells: pl.DataFrame | None, cells: Cells) -> Iterator[str]:
+    if spells is None:
+        return
+    first, last = date_of(cells.days[cells.first_row]), date_of(cells.days[-1])
+    members = spells.filter(pl.col("start") <= last, pl.col("end") >= first)["symbol"]
+    if absent := sorted(set(members) - set(cells.symbols)):
+        yield (
+            f"{len(absent)} member(s) of the universe have no bars, and could not be held: {named(absent)}. Check "
+            "their spelling. If they are the ones that were delisted, the results describe survivors."
+        )
+    if (end := spells.select(pl.max("end")).item()) < last:
+        yield f"The universe has no member after {end}, so the books then hold cash. Pass --end to leave that out."
+
+
 def jumps_note(journal: Journal) -> Iterator[str]:
     if kept := [jump for jump in journal.jumps if jump.verdict == "unsettled"]:
         largest = max(kept, key=lambda jump: abs(jump.move))

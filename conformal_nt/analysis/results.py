@@ -45,7 +45,11 @@ class Results:
         if inputs.panel and inputs.tables.predictions is not None and self.settings.prediction_kind == "return":
             given = inputs.tables.predictions.filter(pl.col("timestamp") <= date_of(self.last_day)).height
             self.counts["predictions_without_a_bar"] = given - int(cells.issued.sum())
-        self.notes = [*inputs.notes, *notes.jumps_note(journal)]
+        self.notes = [
+            *inputs.notes,
+            *notes.jumps_note(journal),
+            *notes.universe_notes(inputs.tables.universe, cells),
+        ]
         self.warnings = [*notes.solver_warning(self.counts)]  # these lead the verdict
         self.tables: dict[str, pl.DataFrame] = {}
         self.rivals: dict[str, Cells] = {}

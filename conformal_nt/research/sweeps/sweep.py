@@ -37,7 +37,7 @@ FORECAST_OPTIONS = (
     "train_window",
 )
 NOTES = [
-    "A sweep tries one start date. Confirm a winner with `compare` or `study`, which try them all.",
+    "A sweep tries one start date. Confirm a winner with `compare` or `study`, which try several.",
 ]
 
 
