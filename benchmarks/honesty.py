@@ -58,7 +58,9 @@ def noise_ranks_returns(runs, years, horizon, half_life):
     for seed in range(runs):
         rng = np.random.default_rng([1, seed])
         labels = summed(daily_returns(rng, years * YEAR + horizon - 1), horizon)
-        ranks = [values.argsort(axis=1).argsort(axis=1) for values in (persistent(rng, labels.shape, half_life), labels)]
+        ranks = [
+            values.argsort(axis=1).argsort(axis=1) for values in (persistent(rng, labels.shape, half_life), labels)
+        ]
         daily = 1 - 6 * np.square(ranks[0] - ranks[1]).sum(axis=1) / (SYMBOLS * (SYMBOLS**2 - 1))
         finding = judge_signal(daily, horizon, horizon)["finding"]
         claims.append((finding == "skill", published_ic(daily, horizon)["hac_t"] >= 2))
@@ -127,7 +129,9 @@ def main():
         held = yearly_bars_hold(runs, years, correlation)
         print(f"{years} years, correlation {correlation}: yearly bars hold the truth in {held:.1%} of years")
     for years, trials in ((5, 1), (5, 2), (5, 20), (20, 5)):
-        print(f"{years} years, {trials} trial(s): a sweep claims skill in {sweep_claims_skill(runs, years, trials):.1%}")
+        print(
+            f"{years} years, {trials} trial(s): a sweep claims skill in {sweep_claims_skill(runs, years, trials):.1%}"
+        )
     for years, per_horizon in ((5, 21), (5, 1), (20, 1)):
         false_winners, gap, power = false_winners_and_power(runs, years, per_horizon)
         print(

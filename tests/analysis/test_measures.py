@@ -81,7 +81,9 @@ def test_turnover_is_that_of_the_fills_and_falls_with_them_under_a_band(steady_m
     for band in (0, 0.1):
         run = conformal_nt.compare(steady_market, predictions=signed_predictions(steady_market), band=band, **options)
         before = run.equity.select("timestamp", before=pl.col("equity").shift())
-        shares = run.fills.join(before, "timestamp").select(pl.col("quantity").abs() * pl.col("price") / pl.col("before"))
+        shares = run.fills.join(before, "timestamp").select(
+            pl.col("quantity").abs() * pl.col("price") / pl.col("before")
+        )
         rebalances = run.weights.filter(pl.col("timestamp") < before["timestamp"].max())["timestamp"].n_unique()
         found.append(run.summary["sizers"]["inverse-width"]["avg_turnover"])
         assert found[-1] == pytest.approx(shares.sum().item() / 2 / rebalances)
@@ -161,10 +163,14 @@ def test_alpha_beta_and_the_ratios_are_those_of_a_regression_on_the_equity_table
 
 def test_each_sides_return_and_the_cost_of_borrowing_are_those_of_the_tables(neutral, steady_market):
     figures, year = neutral.summary["sizers"]["score"], neutral.summary["periods_per_year"]
-    daily = neutral.equity.select("timestamp", "interest", change=pl.col("equity").diff(), before=pl.col("equity").shift())
+    daily = neutral.equity.select(
+        "timestamp", "interest", change=pl.col("equity").diff(), before=pl.col("equity").shift()
+    )
 
     def yearly(frame, money):
-        return frame.join(daily, "timestamp").select((money / pl.col("before")).sum()).item() * year / (daily.height - 1)
+        return (
+            frame.join(daily, "timestamp").select((money / pl.col("before")).sum()).item() * year / (daily.height - 1)
+        )
 
     after = pl.col("quantity").cum_sum().over("symbol")
     short_fills = neutral.fills.filter((after < 0) | (after - pl.col("quantity") < 0))
@@ -197,7 +203,11 @@ def test_exposure_and_each_sides_losing_tail_are_those_of_the_tables(neutral):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_at_its_capacity_impact_takes_half_of_a_books_return(steady_market, job):
-    options = PLAIN | {"bars": steady_market, "predictions": noisy_predictions(steady_market, skill=0.01), "cost_bps": 0}
+    options = PLAIN | {
+        "bars": steady_market,
+        "predictions": noisy_predictions(steady_market, skill=0.01),
+        "cost_bps": 0,
+    }
     options |= {"gross": 0.1, "selection": "long-short"}  # so that the account stays near its first size
     free = job(**options).summary["sizers"]["equal"]
     large = job(impact=1, cash=free["capacity"], **options).summary["sizers"]["equal"]

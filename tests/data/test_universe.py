@@ -124,6 +124,13 @@ def test_a_symbol_that_leaves_is_sold_at_the_next_rebalance_and_one_that_joins_i
     assert run.intervals.equals(conformal_nt.compare(bars, **options).intervals)
 
 
+def test_the_run_names_members_without_bars_and_a_universe_that_ends_early(bars):
+    universe = spells(bars).with_columns(pl.col("symbol").replace({"S07": "s07"}), end=pl.date(2000, 9, 1))
+    run = conformal_nt.study(signed_predictions(bars), bars, universe=universe, **OPTIONS)
+    assert any("have no bars, and could not be held: s07." in note for note in run.summary["notes"])
+    assert any("no member after 2000-09-01" in note for note in run.summary["notes"])
+
+
 def test_the_window_waits_for_a_universe_that_starts_after_the_bars(bars):
     first = bars["timestamp"].unique().sort()[120]
     universe = bars.filter(timestamp=first).select(KEYS)
@@ -149,7 +156,7 @@ def test_the_liquidity_filter_takes_the_median_traded_value_of_the_last_21_sessi
 
 
 def test_a_liquidity_filter_that_nothing_passes_or_that_has_no_volume_says_so(bars):
-    with pytest.raises(InputError, match="no symbol was a member.*--min-traded-value"):
+    with pytest.raises(InputError, match=r"no symbol was a member.*--min-traded-value"):
         conformal_nt.study(signed_predictions(bars), bars, min_traded_value=1e15, **OPTIONS)
     with pytest.raises(InputError, match="--min-traded-value needs bars with a volume"):
         conformal_nt.study(signed_predictions(bars), bars.drop("volume"), min_traded_value=1, **OPTIONS)
@@ -162,7 +169,7 @@ def test_a_liquidity_filter_that_nothing_passes_or_that_has_no_volume_says_so(ba
         "date,close\n2021-01-06,99\n2021-01-05,110\n2021-01-04,100\n",
         "Date,Open,High,Low,Close,Adj Close,Volume\n2021-01-04,100,101,99,100,50,0\n2021-01-05,101,111,100,110,55,0\n"
         "2021-01-06,105,106,96,97,49.5,0\n",
-        "date,symbol,close,dividend\n2021-01-04,X,100,0\n2021-01-05,X,110,0\n2021-01-06,X,98.1,1\n",
+        "date,symbol,close,dividend\n2021-01-04,X,100,0\n2021-01-05,X,110,0\n2021-01-06,X,98,1\n",
     ],
 )
 def test_a_benchmark_file_gives_the_growth_of_one_with_its_dividends(tmp_path, text):
@@ -183,6 +190,10 @@ def test_a_benchmark_is_the_same_as_a_symbol_or_as_a_file_and_pays_no_costs(bars
 
 def test_a_benchmark_that_does_not_fit_is_refused(bars):
     one = bars.filter(symbol="S04")
-    for benchmark, message in ((one.head(100), "Narrow the run"), (bars, "has 14 symbols"), ("S99", "neither a symbol")):
+    for benchmark, message in (
+        (one.head(100), "Narrow the run"),
+        (bars, "has 14 symbols"),
+        ("S99", "neither a symbol"),
+    ):
         with pytest.raises(InputError, match=message):
             conformal_nt.study(signed_predictions(bars), bars, benchmark=benchmark, **OPTIONS)

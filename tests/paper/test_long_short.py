@@ -57,3 +57,19 @@ def test_a_three_day_account_shows_no_yearly_return_or_ratio(tmp_path, steady_ma
         assert report.performance[name].is_null().all(), name
     assert report.summary["sizers"]["inverse-width"]["total_return"] == pytest.approx(feed.equity / 1e6 - 1, abs=1e-7)
     assert report.summary["window"] == {"first": str(feed.dates[200]), "last": str(feed.dates[203])}
+
+
+def test_a_list_of_members_that_is_added_to_the_file_later_takes_effect(tmp_path, steady_market):
+    dates, path = steady_market["timestamp"].unique().sort(), tmp_path / "universe.csv"
+    first, second = (
+        steady_market.filter(rule, timestamp=dates[session]).select("timestamp", "symbol")
+        for session, rule in ((0, pl.col("symbol") < "S06"), (204, pl.col("symbol") >= "S06"))
+    )
+    first.write_csv(path)
+    feed = Feed(tmp_path, steady_market, selection="long-short", universe=path)
+    feed.send(203)
+    pl.concat([first, second]).write_csv(path)
+    feed.send(207)
+    feed.assert_equals_backtest(feed.through(207))
+    positions = conformal_nt.paper_report(feed.account).positions
+    assert set(positions.filter(timestamp=dates[207])["symbol"]) == set(second["symbol"])

@@ -9,7 +9,7 @@ from conformal_nt.pipeline.trader import Closing
 from conformal_nt.settings.run import Settings
 from conformal_nt.state import pack, unpack
 from conformal_nt.trading.orders import Quote
-from tests.support.markets import QUICK, with_actions
+from tests.support.markets import QUICK, every_option, with_actions
 
 
 def fills_of(inputs, restart):
@@ -37,6 +37,15 @@ def fills_of(inputs, restart):
 def test_a_trader_that_is_saved_between_any_two_batches_of_orders_sends_the_same_ones(market, options):
     bars, _ = with_actions(market.filter(pl.col("timestamp").rank("dense") <= 260), 1, stated=True)
     inputs = load_inputs(bars, Settings.from_options(QUICK | options | {"sizers": "risk-budget"}))
+    unbroken = fills_of(inputs, restart=False)
+    assert len(unbroken) > 50
+    assert fills_of(inputs, restart=True) == unbroken
+
+
+def test_a_long_short_trader_with_every_option_on_survives_the_same(market, tmp_path):
+    bars, _ = with_actions(market.filter(pl.col("timestamp").rank("dense") <= 170), 1, stated=True)
+    options = every_option(bars, tmp_path) | {"sizers": "relative-width", "max_volume_share": 0.001}
+    inputs = load_inputs(bars, Settings.from_options(QUICK | options))
     unbroken = fills_of(inputs, restart=False)
     assert len(unbroken) > 50
     assert fills_of(inputs, restart=True) == unbroken

@@ -9,7 +9,7 @@ import pytest
 
 import conformal_nt
 from tests.support.ledger import check_books
-from tests.support.markets import only, rescaled
+from tests.support.markets import only, rescaled, with_actions
 from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -115,3 +115,81 @@ def test_a_binding_risk_budget_is_breached_as_often_as_stated(panel, horizon, to
     ]
     assert found["binding_share"] >= 0.9
     assert 0.035 <= found["breach_rate"] <= 0.065
+
+
+@pytest.mark.parametrize("selection", ["long-short", "sign"])
+def test_the_etf_books_pass_the_audit_with_shorts(tmp_path, selection):
+    bars = pl.read_parquet(DATA / "etf/bars.parquet")
+    run = conformal_nt.compare(bars, predictions=DATA / "etf/predictions.parquet", selection=selection, out=tmp_path)
+    assert run.actions.filter(kind="dividend")["cash"].min() < 0
+    assert outside_check("audit_books.py", "audit")(tmp_path, bars) == []
+
+
+def test_the_stock_books_agree_with_shorts_held_across_splits_dividends_and_halts():
+    bars = pl.read_parquet(DATA / "stocks/bars.parquet").drop("adj_close", strict=False)
+    halt = (pl.col("symbol") < "D") & pl.col("timestamp").is_between(pl.date(2016, 3, 1), pl.date(2016, 4, 8))
+    is_session = pl.len().over("timestamp") > 100
+    bars, events = with_actions(bars.filter(is_session, ~halt), 0, stated=True, rarity=10)
+    run = conformal_nt.compare(bars, selection="long-short", sizers="inverse-width", top_k=30)
+    check_books(run, bars, events=events)
+    before = run.equity.select("timestamp", before=pl.col("timestamp").shift())
+    shorts = run.positions.filter(pl.col("quantity") < 0).select("symbol", before="timestamp")
+    on_shorts = run.actions.join(before, "timestamp").join(shorts, ["symbol", "before"])
+    assert set(on_shorts["kind"]) == {"split", "dividend", "borrow"}
+    covered = run.fills.filter(pl.col("quantity") > 0, reason="delisting")
+    assert run.actions.filter(kind="halt").join(covered, "symbol").height > 0
+
+
+@pytest.mark.parametrize("selection", ["long-short", "sign"])
+def test_the_futures_books_agree_with_shorts_held_across_rolls(selection):
+    bars, contracts = pl.read_parquet(DATA / "futures/bars.parquet"), DATA / "futures/contracts.csv"
+    options = {"contracts": contracts, "horizon": 5, "top_k": 8, "sizers": "inverse-width", "cash": 1e9, "gross": 3}
+    run = conformal_nt.compare(bars, selection=selection, **options)
+    check_books(run, bars, dict(pl.read_csv(contracts).select("symbol", "multiplier").rows()))
+    assert run.fills.filter(reason="roll").group_by("timestamp", "symbol").first()["quantity"].max() > 0
+    assert run.summary["sizers"]["inverse-width"]["avg_exposure"] == pytest.approx(3, abs=0.1)
+
+
+@pytest.mark.parametrize(("selection", "cash"), [("long-short", 5000), ("sign", 1e7)])
+def test_the_coin_books_agree_with_shorts(selection, cash):
+    bars = pl.read_parquet(DATA / "crypto/bars.parquet")
+    run = conformal_nt.compare(bars, selection=selection, cash=cash, top_k=8, sizers="equal,inverse-width")
+    check_books(run, bars)
+    assert run.positions.filter(pl.col("quantity") < 0).height > 1000
+
+
+def test_on_the_etf_panel_a_buffer_cuts_turnover_by_a_quarter():
+    files = [DATA / "etf" / f"{name}.parquet" for name in ("bars", "predictions")]
+    plain, buffered = (
+        conformal_nt.compare(files[0], predictions=files[1], sizers="equal", buffer=buffer).summary["sizers"]["equal"]
+        for buffer in (1, 1.5)
+    )
+    assert buffered["avg_turnover"] <= 0.75 * plain["avg_turnover"]
+
+
+def test_on_the_etf_panel_four_tranches_leave_little_to_the_luck_of_the_start_date():
+    predictions, bars = (pl.read_parquet(DATA / "etf" / f"{name}.parquet") for name in ("predictions", "bars"))
+    options = {"predictions": predictions, "sizers": "equal", "tranches": 4, "all_starts": False, "curve": False}
+    runs = (
+        conformal_nt.compare(bars, start=start, **options) for start in predictions["timestamp"].unique().sort()[:5]
+    )
+    assert np.std([run.summary["sizers"]["equal"]["sharpe"] for run in runs], ddof=1) <= 0.02
+
+
+def test_the_futures_universe_keeps_its_sharpe_ratio_when_cash_earns_interest():
+    bars, contracts = DATA / "futures/bars.parquet", DATA / "futures/contracts.csv"
+    options = {"contracts": contracts, "horizon": 5, "top_k": 10, "sizers": "equal", "cash": 1e8}
+    free, paid = (conformal_nt.compare(bars, risk_free=rate, **options).summary["universe"] for rate in (0, 0.04))
+    assert paid["sharpe"] == pytest.approx(free["sharpe"]) == pytest.approx(0.4, abs=0.1)
+
+
+def test_on_the_etf_panel_a_sweep_of_noise_is_luck_and_a_leak_is_called_one(tmp_path):
+    given = pl.read_parquet(DATA / "etf/predictions.parquet")
+    noise = given.with_columns(prediction=np.random.default_rng(0).normal(0.005, 0.01, given.height))
+    leaking = given.with_columns(pl.col("prediction") + 0.1 * pl.col("actual").fill_null(0))
+    lucky, leaked = (
+        conformal_nt.sweep({"predictions": one, "grid": {"top_k": [10, 20]}}, out=tmp_path, jobs=1)
+        for one in (noise, leaking)
+    )
+    assert "does not stand clear" in lucky.verdict
+    assert leaked.verdict.startswith("Probable leakage")

@@ -1,3 +1,5 @@
+import re
+
 import polars as pl
 import pytest
 
@@ -127,3 +129,17 @@ def test_each_label_of_a_run_log_is_cached_under_its_own_predictions(tmp_path, s
     conformal_nt.sweep(table, out=tmp_path / "out", jobs=1)
     write("b", 2)
     assert conformal_nt.sweep(table, out=tmp_path / "out", jobs=1).summary["cells_from_cache"] == 1
+
+
+@pytest.mark.parametrize(
+    ("skill", "said"), [(0, "does not stand clear"), (0.012, "stands clear"), (0.1, "^Probable leakage")]
+)
+def test_a_sweep_tells_a_rising_market_from_skill_and_skill_from_a_leak(tmp_path, skill, said):
+    bars = conformal_nt.simulate_bars(14, 900, seed=1, churn=0)
+    rising = bars.with_columns(pl.col("close") * 1.002 ** pl.col("timestamp").rank("dense"))
+    predictions = noisy_predictions(rising, skill=skill)
+    table = {"predictions": predictions, "horizon": 5, "sizers": "equal", "grid": {"top_k": [3, 6]}}
+    run = conformal_nt.sweep(table, out=tmp_path, jobs=1)
+    assert run.cells["sharpe"].min() > 2
+    assert re.search(said, run.verdict)
+    assert (run.cells["warnings"].list.len() > 0).all() == (skill == 0.1)

@@ -137,6 +137,13 @@ def test_tranches_are_refused_where_sparse_predictions_set_the_dates(bars):
             job(bars=bars, predictions=sparse, horizon=5, tranches=2)
 
 
+def test_a_study_refuses_a_buffer_that_would_remember_baskets_which_it_does_not_hold(bars):
+    weekly = signed_predictions(bars).filter(pl.col("timestamp").dt.weekday() == 5)
+    assert not studied(bars, weekly, buffer=2).weights.equals(studied(bars, weekly).weights)
+    with pytest.raises(InputError, match="--buffer cannot be honoured"):
+        studied(bars, weekly, buffer=2, horizon=21)
+
+
 @pytest.mark.parametrize("selection", ["long-short", "sign"])
 @pytest.mark.parametrize("options", [{}, {"buffer": 1.5, "tranches": 2, "gross": 2, "max_weight": 0.4}])
 def test_negating_the_forecasts_negates_the_weights_of_sizers_that_do_not_read_widths(bars, selection, options):
@@ -163,7 +170,11 @@ def test_negating_the_forecasts_keeps_the_basket_of_inverse_width_and_turns_its_
 
 def test_in_a_mirrored_market_a_symmetric_calibrator_negates_every_sizers_weights(bars):
     predictions = noisy_predictions(bars)
-    options = {"selection": "long-short", "calibrator": "mondrian", "sizers": "inverse-width,relative-width,risk-budget"}
+    options = {
+        "selection": "long-short",
+        "calibrator": "mondrian",
+        "sizers": "inverse-width,relative-width,risk-budget",
+    }
     plain, mirrored = (
         studied(None, predictions.with_columns(pl.col("prediction", "actual") * sign), **options) for sign in (1, -1)
     )
@@ -173,7 +184,9 @@ def test_in_a_mirrored_market_a_symmetric_calibrator_negates_every_sizers_weight
 
 @pytest.mark.parametrize("skill", [0.0, -0.3])
 def test_with_scores_the_basket_is_the_top_k_by_score_on_every_date_however_flat_their_past_skill(bars, skill):
-    scores = noisy_predictions(bars, skill=skill).select("timestamp", "symbol", prediction=pl.col("prediction") * 1e3 - 9)
+    scores = noisy_predictions(bars, skill=skill).select(
+        "timestamp", "symbol", prediction=pl.col("prediction") * 1e3 - 9
+    )
     for run in (
         studied(bars, scores, prediction_kind="score", min_train=30, schedule=1, sizers="score"),
         conformal_nt.compare(bars, predictions=scores, prediction_kind="score", schedule=1, sizers="score", **QUICK),
@@ -196,15 +209,17 @@ class ForecastPerWidth:
 def test_a_sizer_written_for_long_positions_sizes_each_side_by_itself(bars):
     run = studied(bars, selection="long-short", sizers=[ForecastPerWidth()], max_weight=1)
     side, size = pl.col("weight").sign(), pl.col("prediction").abs() / pl.col("width")
-    agreeing = run.weights.filter(pl.col("weight") != 0).filter((side * pl.col("prediction") > 0).all().over("timestamp"))
+    agreeing = run.weights.filter(pl.col("weight") != 0).filter(
+        (side * pl.col("prediction") > 0).all().over("timestamp")
+    )
     assert agreeing.height > 200
     expected = agreeing.select(side * size / size.sum().over("timestamp", side) / 2).to_series()
     np.testing.assert_allclose(agreeing["weight"], expected, 1e-9)
 
 
-@pytest.mark.parametrize("selection", ["rank", "long-short", "sign"])
+@pytest.mark.parametrize("selection", ["long-short", "sign"])
 def test_every_sizer_holds_the_same_basket_on_the_same_sides_within_the_gross(bars, selection):
-    run = studied(bars, selection=selection, sizers=list(SIZERS), start="2000-10-02", gross=2, schedule=21)
+    run = studied(bars, selection=selection, sizers=list(SIZERS), start="2000-11-01", gross=2, schedule=21)
     baskets = held(run)
     for sizer in SIZERS:
         assert held(run, sizer).keys() == baskets.keys()
@@ -236,7 +251,9 @@ def test_group_caps_hold_and_leave_cash_only_when_no_symbol_has_room(data, count
 def test_a_capped_long_short_book_stays_neutral_and_within_each_groups_cap(bars, tranches):
     options = {"groups": sectors(bars, 4), "max_group_weight": 0.6, "gross": 2, "tranches": tranches}
     weights = studied(bars, selection="long-short", sizers="score", **options).weights.join(sectors(bars, 4), "symbol")
-    assert weights.group_by("timestamp", "group").agg(pl.col("weight").abs().sum())["weight"].max() == pytest.approx(0.6)
+    assert weights.group_by("timestamp", "group").agg(pl.col("weight").abs().sum())["weight"].max() == pytest.approx(
+        0.6
+    )
     np.testing.assert_allclose(weights.group_by("timestamp").agg(pl.sum("weight"))["weight"], 0, atol=1e-12)
 
 

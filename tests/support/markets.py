@@ -111,11 +111,11 @@ def favouring(bars, *symbols):
     )
 
 
-def with_actions(bars, seed, stated):
+def with_actions(bars, seed, stated, rarity=1):
     """Bars as quoted around random splits and dividends, which columns state or only `adj_close` shows; and those."""
     rng, parts, events = np.random.default_rng(seed), [], {}
     for (symbol,), rows in bars.partition_by("symbol", as_dict=True).items():
-        draw = rng.random(rows.height)
+        draw = rng.random(rows.height) * rarity
         draw[0] = 1
         ratio = np.where(draw < 0.02, rng.choice([2, 3, 1.5, 10, 0.1, 0.25], rows.height), 1.0)
         paid_share = np.where((draw >= 0.02) & (draw < 0.06), rng.uniform(0.002, 0.03, rows.height), 0.0)

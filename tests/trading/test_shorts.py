@@ -68,9 +68,9 @@ def test_a_band_never_keeps_a_position_on_the_wrong_side():
 
 
 def test_a_remnant_that_is_worth_less_than_the_least_fee_does_not_block_a_short():
-    bars = table(close={"A": [100, 100, 50, 50]})
+    bars = table(close={"A": [100, 100, 27, 27]})
     run = short(bars, {"A": [1, -1]}, max_weight=0.01, min_fee=60, size_step=1)
-    assert run.positions["quantity"].to_list() == [1, -1, -1]
+    assert run.positions["quantity"].to_list() == [1, -3, -3]
 
 
 @pytest.mark.parametrize("gross", [0.5, 1, 3])
@@ -134,7 +134,9 @@ def test_a_short_that_quadruples_overnight_ends_as_ruin_and_not_as_a_sharpe_rati
 def test_a_ruined_trial_has_no_sharpe_ratio_at_any_cost(squeeze, tmp_path):
     bars, predictions, options = squeeze
     grid = options | {"mode": "study", "bars": bars, "predictions": predictions, "gross": 2}
-    grid |= {"predictions": signed_predictions(bars).update(predictions.filter(symbol="S00"), on=["timestamp", "symbol"])}
+    grid |= {
+        "predictions": signed_predictions(bars).update(predictions.filter(symbol="S00"), on=["timestamp", "symbol"])
+    }
     run = conformal_nt.sweep(grid | {"grid": {"cost_bps": [20, 0, 50]}}, out=tmp_path, jobs=1)
     assert run.cells["sharpe"].is_null().all()
     assert "Ruin" in run.verdict
