@@ -23,6 +23,11 @@ PLAIN = {"horizon": 5, "top_k": 3, "sizers": "equal", "all_starts": False, "curv
 JOBS = [conformal_nt.compare, conformal_nt.study]
 
 
+@pytest.fixture(scope="module")
+def bars():
+    return conformal_nt.simulate_bars(12, 200, seed=4, churn=0)
+
+
 def sessions(bars):
     return bars["timestamp"].unique().sort()
 
@@ -48,24 +53,23 @@ def test_skill_from_before_the_start_is_not_certified(steady_market, job):
 
 
 @pytest.mark.parametrize("role", ["predictions", "features"])
-def test_forecasts_that_end_early_end_the_window_one_holding_period_later(steady_market, role):
-    dates, given = sessions(steady_market), signed_predictions(steady_market)
-    given = given.filter(pl.col("timestamp") <= dates[300])
+def test_forecasts_that_end_early_end_the_window_one_holding_period_later(bars, role):
+    dates, given = sessions(bars), signed_predictions(bars)
+    given = given.filter(pl.col("timestamp") <= dates[150])
     options = QUICK | PLAIN | {role: given if role == "predictions" else given.rename({"prediction": "signal"})}
     whole, cut = (
-        conformal_nt.compare(bars, **options)
-        for bars in (steady_market, steady_market.filter(pl.col("timestamp") <= dates[305]))
+        conformal_nt.compare(one, **options) for one in (bars, bars.filter(pl.col("timestamp") <= dates[155]))
     )
-    assert whole.summary["window"]["last"] == str(dates[305])
+    assert whole.summary["window"]["last"] == str(dates[155])
     assert whole.performance.equals(cut.performance)
     assert any("The forecasts end on" in note for note in whole.summary["notes"])
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_nothing_after_the_end_is_in_any_figure(steady_market, job):
-    end, predictions = sessions(steady_market)[302], noisy_predictions(steady_market)
-    early = steady_market.filter(pl.col("timestamp") <= end)
-    ended = job(bars=steady_market, predictions=predictions, end=end, **PLAIN)
+def test_nothing_after_the_end_is_in_any_figure(bars, job):
+    end, predictions = sessions(bars)[172], noisy_predictions(bars)
+    early = bars.filter(pl.col("timestamp") <= end)
+    ended = job(bars=bars, predictions=predictions, end=end, **PLAIN)
     cut = job(bars=early, predictions=predictions.filter(pl.col("timestamp") <= end).drop("actual"), **PLAIN)
     assert ended.summary["window"] == cut.summary["window"]
     assert ended.summary["window"]["last"] == str(end)
@@ -75,11 +79,11 @@ def test_nothing_after_the_end_is_in_any_figure(steady_market, job):
     assert ended.calibrators["labels"].equals(cut.calibrators["labels"])
 
 
-def test_turnover_is_that_of_the_fills_and_falls_with_them_under_a_band(steady_market):
+def test_turnover_is_that_of_the_fills_and_falls_with_them_under_a_band(bars):
     options = PLAIN | {"top_k": 12, "selection": "rank", "sizers": "inverse-width"}
     found = []
     for band in (0, 0.1):
-        run = conformal_nt.compare(steady_market, predictions=signed_predictions(steady_market), band=band, **options)
+        run = conformal_nt.compare(bars, predictions=signed_predictions(bars), band=band, **options)
         before = run.equity.select("timestamp", before=pl.col("equity").shift())
         shares = run.fills.join(before, "timestamp").select(
             pl.col("quantity").abs() * pl.col("price") / pl.col("before")
@@ -96,16 +100,22 @@ def test_a_position_that_is_never_bought_is_not_exposure():
     assert [figures[name] for name in ("avg_exposure", "largest_weight", "effective_names")] == [0.5, 0.5, 1]
 
 
-def test_futures_at_a_gross_of_three_show_it(steady_market):
-    bars, contracts = as_futures(steady_market)
+def test_futures_at_a_gross_of_three_show_it(bars):
+    futures, contracts = as_futures(bars)
     run = conformal_nt.compare(
-        bars, predictions=signed_predictions(bars), contracts=contracts, selection="sign", gross=3, cash=1e7, **PLAIN
+        futures,
+        predictions=signed_predictions(futures),
+        contracts=contracts,
+        selection="sign",
+        gross=3,
+        cash=1e7,
+        **PLAIN,
     )
     assert run.summary["sizers"]["equal"]["avg_exposure"] == pytest.approx(3, abs=0.03)
 
 
-def test_a_study_keeps_to_the_schedule_and_refuses_what_it_cannot_honour(steady_market):
-    options = PLAIN | {"bars": steady_market, "predictions": signed_predictions(steady_market), "schedule": "monthly"}
+def test_a_study_keeps_to_the_schedule_and_refuses_what_it_cannot_honour(bars):
+    options = PLAIN | {"bars": bars, "predictions": signed_predictions(bars), "schedule": "monthly"}
     assert conformal_nt.study(**options).weights.equals(conformal_nt.compare(**options).weights)
     for option in ("min_fee", "band", "maintenance_margin"):
         with pytest.raises(InputError, match=f"--{option.replace('_', '-')} has no effect on `study`"):
@@ -121,18 +131,18 @@ def test_labels_of_another_horizon_and_a_label_among_the_features_are_refused(st
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_the_futures_universe_earns_interest_and_keeps_its_sharpe_ratio_as_the_sizers_do(steady_market, job):
-    bars, contracts = as_futures(steady_market)
-    options = PLAIN | {"bars": bars, "contracts": contracts, "predictions": signed_predictions(bars), "cash": 1e7}
+def test_the_futures_universe_earns_interest_and_keeps_its_sharpe_ratio_as_the_sizers_do(bars, job):
+    futures, contracts = as_futures(bars)
+    options = PLAIN | {"bars": futures, "contracts": contracts, "predictions": signed_predictions(futures), "cash": 1e7}
     free, paid = (job(risk_free=rate, **options).summary for rate in (0, 0.04))
     assert paid["universe"]["sharpe"] == pytest.approx(free["universe"]["sharpe"])
     assert paid["universe"]["ann_return"] == pytest.approx(free["universe"]["ann_return"] + 0.04, abs=0.01)
     assert paid["sizers"]["equal"]["sharpe"] == pytest.approx(free["sizers"]["equal"]["sharpe"], abs=0.01)
 
 
-def test_a_book_that_holds_the_whole_universe_equally_is_the_benchmark(steady_market):
+def test_a_book_that_holds_the_whole_universe_equally_is_the_benchmark(bars):
     options = PLAIN | {"top_k": 12, "selection": "rank", "cost_bps": 20, "cash": 1e9}
-    closes = steady_market.with_columns(open=pl.col("close").shift().over("symbol")).drop("high", "low")
+    closes = bars.with_columns(open=pl.col("close").shift().over("symbol")).drop("high", "low")
     for job in JOBS:
         figures = job(bars=closes, predictions=signed_predictions(closes), **options).summary["sizers"]["equal"]["net"]
         assert (figures["beta"], figures["alpha"], figures["tracking_error"]) == pytest.approx((1, 0, 0), abs=3e-4)
@@ -202,10 +212,10 @@ def test_exposure_and_each_sides_losing_tail_are_those_of_the_tables(neutral):
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_at_its_capacity_impact_takes_half_of_a_books_return(steady_market, job):
+def test_at_its_capacity_impact_takes_half_of_a_books_return(bars, job):
     options = PLAIN | {
-        "bars": steady_market,
-        "predictions": noisy_predictions(steady_market, skill=0.01),
+        "bars": bars,
+        "predictions": noisy_predictions(bars, skill=0.01),
         "cost_bps": 0,
     }
     options |= {"gross": 0.1, "selection": "long-short"}  # so that the account stays near its first size
@@ -215,8 +225,8 @@ def test_at_its_capacity_impact_takes_half_of_a_books_return(steady_market, job)
     assert large["capacity"] == pytest.approx(free["capacity"], rel=0.05)
 
 
-def test_with_every_option_on_a_study_and_a_sweep_agree_with_the_engine(steady_market, tmp_path):
-    closes = steady_market.with_columns(open=pl.col("close").shift().over("symbol")).drop("high", "low")
+def test_with_every_option_on_a_study_and_a_sweep_agree_with_the_engine(bars, tmp_path):
+    closes = bars.with_columns(open=pl.col("close").shift().over("symbol")).drop("high", "low")
     options = PLAIN | every_option(closes, tmp_path) | {"bars": closes, "predictions": signed_predictions(closes)}
     runs = {job.__name__: job(**options) for job in JOBS}
     tested, study = (run.summary["sizers"]["equal"] for run in runs.values())

@@ -219,9 +219,10 @@ def test_a_sizer_written_for_long_positions_sizes_each_side_by_itself(bars):
 
 @pytest.mark.parametrize("selection", ["long-short", "sign"])
 def test_every_sizer_holds_the_same_basket_on_the_same_sides_within_the_gross(bars, selection):
-    run = studied(bars, selection=selection, sizers=list(SIZERS), start="2000-11-01", gross=2, schedule=21)
-    baskets = held(run)
+    options = {"selection": selection, "start": "2000-11-01", "gross": 2, "schedule": 21}
+    baskets = held(studied(bars, **options))
     for sizer in SIZERS:
+        run = studied(bars, sizers=sizer, **options)
         assert held(run, sizer).keys() == baskets.keys()
         for date, weights in held(run, sizer).items():
             assert all(weight * baskets[date][symbol] > 0 for symbol, weight in weights.items())
