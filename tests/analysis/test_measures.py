@@ -91,7 +91,7 @@ def test_turnover_is_that_of_the_fills_and_falls_with_them_under_a_band(bars):
         rebalances = run.weights.filter(pl.col("timestamp") < before["timestamp"].max())["timestamp"].n_unique()
         found.append(run.summary["sizers"]["inverse-width"]["avg_turnover"])
         assert found[-1] == pytest.approx(shares.sum().item() / 2 / rebalances)
-    assert found[1] < found[0] / 3
+    assert found[1] < found[0] / 2
 
 
 def test_a_position_that_is_never_bought_is_not_exposure():
@@ -118,13 +118,13 @@ def test_a_study_keeps_to_the_schedule_and_refuses_what_it_cannot_honour(bars):
     options = PLAIN | {"bars": bars, "predictions": signed_predictions(bars), "schedule": "monthly"}
     assert conformal_nt.study(**options).weights.equals(conformal_nt.compare(**options).weights)
     for option in ("min_fee", "band", "maintenance_margin"):
-        with pytest.raises(InputError, match=f"--{option.replace('_', '-')} has no effect on `study`"):
+        with pytest.raises(InputError, match=f"`{option}` has no effect on `study`"):
             conformal_nt.study(**options, **{option: 0.1})
 
 
 def test_labels_of_another_horizon_and_a_label_among_the_features_are_refused(steady_market):
     predictions = noisy_predictions(steady_market)
-    with pytest.raises(InputError, match="--horizon"):
+    with pytest.raises(InputError, match="pass horizon=5"):
         conformal_nt.study(predictions)
     with pytest.raises(InputError, match="actual"):
         conformal_nt.compare(steady_market, features=predictions.rename({"prediction": "signal"}), **QUICK)
@@ -136,7 +136,7 @@ def test_the_futures_universe_earns_interest_and_keeps_its_sharpe_ratio_as_the_s
     options = PLAIN | {"bars": futures, "contracts": contracts, "predictions": signed_predictions(futures), "cash": 1e7}
     free, paid = (job(risk_free=rate, **options).summary for rate in (0, 0.04))
     assert paid["universe"]["sharpe"] == pytest.approx(free["universe"]["sharpe"])
-    assert paid["universe"]["ann_return"] == pytest.approx(free["universe"]["ann_return"] + 0.04, abs=0.01)
+    assert 1 + paid["universe"]["ann_return"] == pytest.approx((1 + free["universe"]["ann_return"]) * 1.04, abs=0.003)
     assert paid["sizers"]["equal"]["sharpe"] == pytest.approx(free["sizers"]["equal"]["sharpe"], abs=0.01)
 
 

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
 from conformal_nt.data.benchmark import read_levels
 from conformal_nt.data.universe import Membership, read_universe
 from conformal_nt.days import day_of
 from conformal_nt.settings.run import Settings
+from tests.support.errors import refused
 from tests.support.markets import QUICK, as_futures, favouring, held, in_window, signed_predictions, spells
 
 KEYS = ["timestamp", "symbol"]
@@ -82,7 +82,7 @@ def test_an_empty_start_or_end_is_open(tmp_path, rows, expected, as_frame):
 )
 def test_a_universe_that_cannot_be_meant_is_refused_with_the_cause(tmp_path, bars, text, message):
     (tmp_path / "universe.csv").write_text(text)
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         conformal_nt.study(signed_predictions(bars), bars, universe=tmp_path / "universe.csv", **OPTIONS)
 
 
@@ -156,9 +156,9 @@ def test_the_liquidity_filter_takes_the_median_traded_value_of_the_last_21_sessi
 
 
 def test_a_liquidity_filter_that_nothing_passes_or_that_has_no_volume_says_so(bars):
-    with pytest.raises(InputError, match=r"no symbol was a member.*--min-traded-value"):
+    with refused(r"no symbol was a member.*--min-traded-value"):
         conformal_nt.study(signed_predictions(bars), bars, min_traded_value=1e15, **OPTIONS)
-    with pytest.raises(InputError, match="--min-traded-value needs bars with a volume"):
+    with refused("--min-traded-value needs bars with a volume"):
         conformal_nt.study(signed_predictions(bars), bars.drop("volume"), min_traded_value=1, **OPTIONS)
 
 
@@ -195,5 +195,5 @@ def test_a_benchmark_that_does_not_fit_is_refused(bars):
         (bars, "has 14 symbols"),
         ("S99", "neither a symbol"),
     ):
-        with pytest.raises(InputError, match=message):
+        with refused(message):
             conformal_nt.study(signed_predictions(bars), bars, benchmark=benchmark, **OPTIONS)

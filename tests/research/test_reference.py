@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import conformal_nt
+from tests.support.errors import refused
 from tests.support.ledger import check_books
 from tests.support.markets import only, rescaled, with_actions
 from tests.support.shared import SHARED, needs_shared
@@ -103,7 +104,7 @@ def test_the_futures_books_agree_and_a_small_account_is_told_what_it_needs():
     run = conformal_nt.compare(bars, cash=1e8, **options)
     check_books(run, bars, dict(pl.read_csv(contracts).select("symbol", "multiplier").rows()))
     assert run.weights.filter(timestamp=pl.date(2010, 1, 18)).is_empty()
-    with pytest.raises(conformal_nt.InputError, match=r"whole contracts.*needs --cash [\d,]+"):
+    with refused(r"whole contracts.*needs --cash [\d,]+"):
         conformal_nt.compare(bars, **options)
 
 

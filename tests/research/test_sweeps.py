@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
+from tests.support.errors import refused
 from tests.support.markets import QUICK, noisy_predictions, write_registry
 
 GRID = """
@@ -111,7 +111,7 @@ def test_a_dask_cluster_gives_the_same_results(tmp_path, market, comparison):
     ],
 )
 def test_a_bad_grid_is_refused_with_the_cause(tmp_path, table, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         conformal_nt.sweep(table, out=tmp_path)
 
 

@@ -133,14 +133,14 @@ def test_every_tranche_has_one_turn_in_each_period_through_weekends_and_holidays
 def test_tranches_are_refused_where_sparse_predictions_set_the_dates(bars):
     sparse = signed_predictions(bars).filter(pl.col("timestamp").dt.weekday() == 5)
     for job in (conformal_nt.compare, conformal_nt.study):
-        with pytest.raises(InputError, match="--tranches cannot be honoured"):
+        with pytest.raises(InputError, match="`tranches` cannot be honoured"):
             job(bars=bars, predictions=sparse, horizon=5, tranches=2)
 
 
 def test_a_study_refuses_a_buffer_that_would_remember_baskets_which_it_does_not_hold(bars):
     weekly = signed_predictions(bars).filter(pl.col("timestamp").dt.weekday() == 5)
     assert not studied(bars, weekly, buffer=2).weights.equals(studied(bars, weekly).weights)
-    with pytest.raises(InputError, match="--buffer cannot be honoured"):
+    with pytest.raises(InputError, match="`buffer` cannot be honoured"):
         studied(bars, weekly, buffer=2, horizon=21)
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import conformal_nt
-from conformal_nt import InputError
+from tests.support.errors import refused
 from tests.support.ledger import check_books
 from tests.support.markets import (
     QUICK,
@@ -100,7 +100,7 @@ def test_a_book_under_its_margin_is_closed_at_the_next_open_and_trades_again_lat
 
 
 def test_a_gross_that_the_margin_would_close_at_once_is_refused():
-    with pytest.raises(InputError, match="--gross 4 leaves less equity than --maintenance-margin"):
+    with refused("--gross 4 leaves less equity than --maintenance-margin"):
         short(table(close={"A": [100] * 3}), gross=4)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import conformal_nt
 from conformal_nt import InputError
+from tests.support.errors import refused
 from tests.support.ledger import check_books
 from tests.support.markets import QUICK, as_futures, day, fills, noisy_predictions, only, table, trade
 
@@ -160,7 +161,7 @@ def test_futures_trade_at_a_negative_price_and_pay_for_each_roll():
     ]
     assert run.equity["equity"][-1] == 100_000 + 1000 - 910
     assert trade(bars.drop("contract"), {"F": [1]}, contracts=contracts, cash=100_000).fills.height == 3
-    with pytest.raises(InputError, match="pass --contracts"):
+    with refused("pass --contracts"):
         trade(bars, {"F": [1]})
 
 
