@@ -42,7 +42,11 @@ class Results:
         if inputs.panel and inputs.tables.predictions is not None and self.settings.prediction_kind == "return":
             given = inputs.tables.predictions.filter(pl.col("timestamp") <= date_of(self.last_day)).height
             self.counts["predictions_without_a_bar"] = given - int(cells.issued.sum())
-        self.notes = [*inputs.notes, *notes.jumps_note(journal)]
+        self.notes = [
+            *inputs.notes,
+            *notes.jumps_note(journal),
+            *notes.universe_notes(inputs.tables.universe, cells),
+        ]
         self.warnings = [*notes.solver_warning(self.counts)]  # these lead the verdict
         self.tables: dict[str, pl.DataFrame] = {}
         self.rivals: dict[str, Cells] = {}
@@ -59,9 +63,12 @@ class Results:
         require_fills(len(journal.fills), self.settings)
         tables, self.periods, self._conduct = book_results(journal, cells, self.inputs, self.sessions_per_year)
         self.tables |= tables
-        self._tracks = Tracks(
-            cells, self.inputs, self.instruments, self.sessions_per_year, self.pipeline.schedule.sparse
-        )
+        schedule = self.pipeline.schedule
+        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, on_bars=schedule.sparse)
+        if schedule.tranches > 1 and schedule.follows_predictions and schedule.sparse:
+            if not may_be_empty:
+                raise InputError(notes.IDLE_TRANCHES)
+            self.warnings.append(f"{notes.IDLE_TRANCHES}.")
         self.notes += notes.fractions_note(tables["fills"], self.instruments)
         self.warnings += [*notes.alarm_warnings(journal), *notes.rounding_warning(journal, cells)]
         if journal.bounds:
@@ -72,7 +79,7 @@ class Results:
     def add_study(self, sparse: bool) -> None:
         cells = self.cells
         require_positions(cells, self.settings)
-        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, sparse)
+        self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, sparse=sparse)
         periods, followed = self._tracks.study()
         if not len(periods.days):
             raise InputError("nothing traded: no basket has a resolved label")
