@@ -3,6 +3,9 @@
 import subprocess
 import sys
 
-for name in ("comparison", "scale", "calibrators", "sweep", "paper", "loading", "commands", "kills", "honesty"):
+SPEED = ("comparison", "options", "scale", "risk", "calibrators", "sweep", "paper", "loading", "commands")
+SOUNDNESS = ("intervals", "honesty", "kills", "broker_kills")
+
+for name in (*SPEED, *SOUNDNESS):
     print(f"\n# {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

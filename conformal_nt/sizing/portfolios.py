@@ -63,7 +63,7 @@ class Portfolios(Stateful):
         A sizer that learns is asked exactly once a session, so tracks that turn together share the first one's basket.
         """
         first = min(turns, default=TRADED)
-        sleeve = self._sleeve(section, self.sleeves.get((first, min(turns.get(first, [0])))))
+        sleeve = self._sleeve(section, self.sleeves.get((first, min(turns.get(first, [0])))), is_held=bool(turns))
         if not turns:
             return {REHEARSED: sleeve}
         self.sleeves |= {(track, tranche): sleeve for track, tranches in turns.items() for tranche in tranches}
@@ -73,16 +73,17 @@ class Portfolios(Stateful):
         for rule in self.learning:
             rule.resolve(actual)
 
-    def _sleeve(self, section: CrossSection, last: Targets | None) -> Targets:
+    def _sleeve(self, section: CrossSection, last: Targets | None, *, is_held: bool) -> Targets:
         held = {} if last is None else dict(zip(last.slots.tolist(), last.sides.tolist(), strict=True))
         candidates = Candidates(eligible(section), section, self.top_k, self.buffer, held, self.can_be_shorted)
         sides = self._sides(candidates)
         order = np.concatenate(((sides > 0).nonzero()[0], (sides < 0).nonzero()[0][::-1]))
         chosen = Chosen(section, candidates.slots.take(order), sides.take(order), int(np.count_nonzero(section.listed)))
-        weights = np.empty((len(self.rules), len(order)))
+        weights = np.zeros((len(self.rules), len(order)))
         for row, rule in enumerate(self.rules.values()):
-            previous = {} if last is None else dict(zip(held, last.weights[row].tolist(), strict=True))
-            weights[row] = rule.weights(chosen, previous)
+            if is_held or rule.learns:
+                previous = {} if last is None else dict(zip(held, last.weights[row].tolist(), strict=True))
+                weights[row] = rule.weights(chosen, previous)
         return Targets(chosen.slots, chosen.sides, weights)
 
     def _sides(self, candidates: Candidates) -> Ints:

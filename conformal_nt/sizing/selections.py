@@ -128,9 +128,9 @@ class Sign:
     """The K largest forecasts in size, each on its own side."""
 
     def sides(self, candidates: Candidates) -> Ints:
-        prediction = candidates.prediction
-        signs = np.sign(prediction).astype(np.int64)
-        ranked = candidates.ranked(np.abs(prediction), (signs > 0) | ((signs < 0) & candidates.shortable))
+        score = candidates.score
+        signs = np.sign(score).astype(np.int64)
+        ranked = candidates.ranked(np.abs(score), (signs > 0) | ((signs < 0) & candidates.shortable))
         return signs * _sides(candidates, candidates.best(ranked, signs))
 
 

@@ -300,3 +300,11 @@ def test_not_even_a_users_own_selection_shorts_what_cannot_be_borrowed(bars):
     terms = pl.DataFrame({"symbol": ["S03"], "shortable": [False]})
     run = studied(bars, favouring(bars), selection=ShortEverything(), instruments=terms)
     assert set(only(run, "weights", "equal")["symbol"]) == set(bars["symbol"]) - {"S03"}
+
+
+def test_with_scores_the_side_is_the_scores_own_sign(steady_market):
+    scores = signed_predictions(steady_market).with_columns(pl.col("prediction") * 100)
+    run = studied(steady_market, scores, selection="sign", prediction_kind="score", min_train=30)
+    both = run.weights.filter(pl.col("weight") != 0).drop("prediction").join(scores, on=["timestamp", "symbol"])
+    assert set(both["weight"].sign()) == {-1, 1}
+    assert (both["weight"].sign() == both["prediction"].sign()).all()

@@ -48,7 +48,9 @@ def stacked(table: Table, date: str, fields: tuple[str, ...], options: ReadOptio
             columns.append(pl.concat([part.cast(dtype) for part in parts], rechunk=True).alias(field))
     # A symbol that has nothing on a date has no row there; that is no fault.
     given = pl.any_horizontal(
-        ~pl.col(cells.name).str.strip_chars().str.to_lowercase().is_in(MISSING) if cells.dtype == pl.String else cells.is_not_nan()
+        ~pl.col(cells.name).str.strip_chars().str.to_lowercase().is_in(MISSING)
+        if cells.dtype == pl.String
+        else cells.is_not_nan()
         for cells in columns[3:]
     )
     frame = pl.DataFrame(columns)
