@@ -94,16 +94,38 @@ class Trader(Stateful):
                 self._close(event)
         return []
 
-    def fill(self, order: Order, quantity: Decimal, price: float, fee: float) -> None:
-        book = self.books[order.sizer]
+    def fill(self, order: Order, quantity: Decimal, price: float, fee: float, day: int | None = None) -> None:
+        """`day` is given for a fill that comes between two events, and so belongs to neither."""
+        book, day = self.books[order.sizer], self.today if day is None else day
         book.fill(order, quantity, price, fee)
         instrument, units = book.instruments[order.symbol], float(quantity)
         quoted = order.quote.quoted if instrument.settles_daily else price
         value = abs(units * quoted) * instrument.multiplier
         pressure = book.plan.pressure(order.symbol, abs(units)) if order.reason == book.plan.reason else 0.0
         self.journal.fills.append(
-            Fill(self.today, order.sizer, order.symbol, units, price, fee, quoted, value, order.reason, pressure)
+            Fill(day, order.sizer, order.symbol, units, price, fee, quoted, value, order.reason, pressure)
         )
+
+    def leave_unfilled(self, order: Order, left: Decimal) -> None:
+        """This much of `order` will not fill now. Its symbol sits out the round, and is worked at its next price."""
+        book, symbol = self.books[order.sizer], order.symbol
+        plan = book.plan
+        # A round closes only the targets that it has a price for.
+        self.quotes = {name: quote for name, quote in self.quotes.items() if name != symbol}
+        plan.unfunded.discard(symbol)
+        plan.held_back.pop(symbol, None)
+        if order.reason == "delisting":
+            plan.weights[symbol] = 0.0
+        elif order.reason == "roll" and symbol in book.rolling:  # what was not closed must not be opened again
+            book.rolling[symbol] += left
+        elif order.reason == "roll" and symbol not in plan.waiting:
+            plan.wanted[symbol] = book.ledger.held(symbol) + left
+
+    def drop_decision(self) -> None:
+        """Forget the targets that are waiting, and decide afresh at the next session that allows it."""
+        for book in self.books.values():
+            book.plan.weights, book.plan.wanted = {}, {}
+        self.pipeline.schedule.owed.setdefault(TRADED, set()).update(range(self.pipeline.schedule.tranches))
 
     def needs_prices(self) -> set[str]:
         """The symbols whose price matters to an order that is waiting: its own, and its book's holdings."""
