@@ -1,15 +1,13 @@
-"""The half of a strategy that sends a trader's orders to the engine and books their fills."""
+"""Orders for a venue that must fill every one at once, as those of our own simulations do."""
 
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from nautilus_trader.model import ClientOrderId, OrderFilled
-from nautilus_trader.trading import Strategy
 
 from conformal_nt.errors import RunError
 from conformal_nt.pipeline.trader import Closing, Opening, Trader
-from conformal_nt.strategies.failures import guarded, keep_interrupts
+from conformal_nt.strategies.failures import GuardedStrategy, guarded
 from conformal_nt.strategies.gateway import Gateway
 from conformal_nt.trading.orders import Order
 
@@ -19,27 +17,16 @@ class Working(NamedTuple):
     left: Decimal
 
 
-class ExecutingStrategy(Strategy):
+class ExecutingStrategy(GuardedStrategy):
     """Sends each of the trader's batches once the one before has filled. A subclass gives the trader its events."""
 
     trader: Trader
     gateway: Gateway
 
-    def __init__(self, config: Any) -> None:
-        super().__init__(config)
-        self.on_reset()
-
     def on_reset(self) -> None:
-        self.failure: BaseException | None = None
+        super().on_reset()
         self._working: dict[ClientOrderId, Working] = {}
         self._submitting = False
-        self._release_interrupts: Callable[[], Any] = lambda: None
-
-    def on_start(self) -> None:
-        self._release_interrupts = keep_interrupts(self)
-
-    def on_stop(self) -> None:
-        self._release_interrupts()
 
     @property
     def idle(self) -> bool:
@@ -50,14 +37,11 @@ class ExecutingStrategy(Strategy):
         """Called when it has become idle, or has failed."""
 
     def fail(self, error: BaseException) -> None:
-        self.failure = self.failure or error
-        self.shutdown_system(f"conformal-nt stopped: {error!r}")
+        super().fail(error)
         self.on_idle()
 
     def raise_if_failed(self) -> None:
-        """Call this after a run: the engine returns normally even when a handler has raised."""
-        if self.failure is not None:
-            raise self.failure
+        super().raise_if_failed()
         for order, _ in self._working.values():
             raise RunError(f"the venue never filled the order for {order.quantity:+f} {order.symbol}")
 
@@ -65,16 +49,12 @@ class ExecutingStrategy(Strategy):
         self.trader.take(event)
         self._advance()
 
-    def check_fill(self, order: Order, price: float) -> None:
-        """A last look at a fill before it is booked."""
-
     @guarded
     def on_order_filled(self, event: OrderFilled) -> None:
         if (working := self._working.pop(event.client_order_id, None)) is None:
             return
         order = working.order
         quantity, price, fee = self.gateway.execution(order, event)
-        self.check_fill(order, price)
         self.trader.fill(order, quantity, price, fee)
         if quantity != working.left:
             self._working[event.client_order_id] = Working(order, working.left - quantity)

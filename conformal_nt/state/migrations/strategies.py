@@ -18,5 +18,14 @@ def upgraded_strategy(
     if version == 1:
         # Its units are the venue's, at whatever prices its bars had, so they stay as they are.
         trader = trader_from(saved["desk"], settings, sizer, multipliers, at_quoted_prices=False)
-        saved = {"format": 2, "trader": trader, "decided_at": saved["decided_at"]}
+        saved = {
+            "format": 2,
+            "trader": trader,
+            "decided_at": saved["decided_at"],
+            "decided_on": trader["day"],
+            "bars": [],
+            "orders": {"open": {}, "awaited": set(), "last_fills": {}, "coin_fee_rates": {}},
+            "holdings": {"outside": {}, "of_other_strategies": {}},
+            "sessions": {"has_weekends": False},
+        }
     return saved

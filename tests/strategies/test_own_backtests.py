@@ -1,6 +1,5 @@
-"""The strategy in a user's own engine, node and live feed."""
+"""The strategy in a user's own backtest engine and node."""
 
-import asyncio
 import os
 import signal
 import subprocess
@@ -12,7 +11,6 @@ import numpy as np
 import polars as pl
 import pytest
 from nautilus_trader import model as m
-from nautilus_trader.adapters.sandbox import SandboxExecutionClientConfig, SandboxExecutionClientFactory
 from nautilus_trader.backtest import (
     BacktestDataConfig,
     BacktestEngineConfig,
@@ -20,13 +18,9 @@ from nautilus_trader.backtest import (
     BacktestRunConfig,
     BacktestVenueConfig,
 )
-from nautilus_trader.common import Environment
-from nautilus_trader.config import DataCatalogConfig, DataClientConfig
+from nautilus_trader.config import DataCatalogConfig
 from nautilus_trader.execution import MakerTakerFeeModel
-from nautilus_trader.live import LiveNode, LiveRiskEngineConfig
-from nautilus_trader.live.clients import DataClientFactory, MarketDataClient
 from nautilus_trader.persistence import ParquetDataCatalog
-from nautilus_trader.risk import RiskEngineConfig
 from nautilus_trader.trading import ImportableStrategyConfig, Strategy, StrategyConfig
 
 import conformal_nt
@@ -72,7 +66,7 @@ def test_with_bars_alone_it_fills_at_the_close_after_the_decision(bars):
     strategy.raise_if_failed()
     days = [entry.day for entry in strategy.trader.journal.entries]
     following = {
-        after for entry, after in zip(strategy.trader.journal.entries, days[1:], strict=False) if entry.rebalance
+        after for entry, after in zip(strategy.trader.journal.entries, days[1:], strict=False) if entry.targets
     }
     closes = {
         (day, symbol): close
@@ -144,13 +138,6 @@ def test_a_bad_tick_in_a_held_symbol_changes_neither_what_it_learns_nor_its_equi
     assert run.repairs["repair"].to_list() == ["changes_of_scale"] * 2
     assert run.equity["equity"].to_list() == pytest.approx(clean.equity["equity"].to_list())
     assert run.intervals["upper"].to_list() == pytest.approx(clean.intervals["upper"].to_list())
-
-
-def test_a_denied_order_is_an_error(bars):
-    strategy = strategy_for(bars)
-    backtest(bars, [strategy], risk=RiskEngineConfig(max_notional_per_order=dict.fromkeys(ids_of(bars), 100)))
-    with pytest.raises(RunError, match=r"did not fill: .*NOTIONAL"):
-        strategy.raise_if_failed()
 
 
 @pytest.mark.parametrize(
@@ -232,90 +219,23 @@ def test_history_warms_it_up_without_orders_and_a_bar_sent_again_at_the_seam_cha
     assert trades(warmed)["timestamp"].dt.epoch("ns").min() > seam
 
 
-def test_a_live_feed_with_no_marker_gives_the_backtests_fills(bars):
-    bars = bars.filter(pl.col("timestamp").rank("dense") <= 150)
-    live, tested = strategy_for(bars, deadline_secs=0.02), strategy_for(bars)
-    backtest(bars, [tested])
-
-    async def until(condition):
-        for _ in range(20_000):
-            if condition() or live.failure:
-                return
-            await asyncio.sleep(0.001)
-        raise TimeoutError
-
-    class PlainFeed(MarketDataClient):
-        """Bars only: a subscription to ticks is not implemented."""
-
-        ready = False
-
-        async def _connect(self):
-            for instrument in equities(bars):
-                self._handle_instrument(instrument)
-
-        async def _subscribe_bars(self, command):
-            self.ready = True
-
-        async def _disconnect(self):
-            self.ready = False
-
-    class Factory(DataClientFactory):
-        @staticmethod
-        def create(**given):
-            Factory.feed = PlainFeed(**given, venue=VENUE)
-            return Factory.feed
-
-    async def play():
-        sandbox = SandboxExecutionClientConfig(
-            VENUE, [m.Money(1e6, USD)], base_currency=USD, account_type=m.AccountType.CASH, fee_model=FEES
-        )
-        node = (
-            LiveNode.builder("user", m.TraderId("USER-001"), Environment.SANDBOX)
-            .with_logging(SILENT)
-            .with_reconciliation(False)
-            .with_delay_post_stop_secs(0)
-            .with_risk_engine_config(LiveRiskEngineConfig(max_order_submit_rate="100000/00:00:01"))
-            .add_data_client(str(VENUE), Factory, DataClientConfig())
-            .add_simulated_exec_client(str(VENUE), SandboxExecutionClientFactory(), sandbox)
-            .build()
-        )
-        node.add_strategy(live)
-        handle, running = node.handle(), asyncio.ensure_future(node.run_async())
-        try:
-            await until(lambda: Factory.feed.ready)
-            for session in bars.partition_by("timestamp"):
-                for bar in events(session):
-                    Factory.feed._handle_data(bar)
-                day = session["timestamp"].to_physical()[0]
-                await until(lambda today=day: live.trader.day == today and live.idle)
-        finally:
-            handle.stop()
-            await running
-            node.dispose()
-
-    asyncio.run(play())
-    assert trades(tested).height > 20
-    assert trades(live).head(trades(tested).height).equals(trades(tested))
-
-
 def test_a_failure_that_nobody_asks_about_is_printed_and_the_programs_exit_hooks_run():
     script = (
         "import atexit, conformal_nt; atexit.register(print, 'hook'); from tests.support.engines import *\n"
         "bars = in_cents(conformal_nt.simulate_bars(5, 200))\n"
-        "risk = RiskEngineConfig(max_notional_per_order=dict.fromkeys(ids_of(bars), 9))\n"
-        "backtest(bars, [strategy_for(bars)], risk=risk)"
+        "backtest(bars, [strategy_for(bars, warmup_days=30)])"
     )
     ended = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=Path(__file__).parents[2]
     )
     assert "hook" in ended.stdout
-    assert "did not fill" in ended.stderr
+    assert "asked for history" in ended.stderr
 
 
 def test_asking_for_history_where_there_is_none_is_an_error(bars):
     strategy = strategy_for(bars, warmup_days=300)
     backtest(bars, [strategy])
-    with pytest.raises(RunError, match="asked for history"):
+    with pytest.raises((InputError, RunError), match="asked for history"):
         strategy.raise_if_failed()
 
 
@@ -344,7 +264,31 @@ def test_futures_instruments_are_sized_by_their_own_multipliers(bars):
     strategy = strategy_for(bars)
     backtest(bars, [strategy], futures=True)
     contracts = bars.select("symbol", multiplier=10).unique()
-    run = conformal_nt.compare(
-        bars.select("timestamp", "symbol", "close"), contracts=contracts, sizers="inverse-width", **QUICK
-    )
+    run = conformal_nt.compare(bars.drop("open"), contracts=contracts, sizers="inverse-width", **QUICK)
     assert strategy.results().equity["equity"].to_list() == pytest.approx(run.equity["equity"].to_list(), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"selection": "long-short", "tranches": 2, "buffer": 1.5, "gross": 1.5},
+        {"selection": "sign", "target_vol": 0.08},
+        {"selection": "rank", "max_group_weight": 0.4, "groups": True, "universe": True},
+    ],
+    ids=lambda options: options["selection"],
+)
+def test_shorts_tranches_and_limits_give_the_equity_of_a_comparison(steady_market, options):
+    bars = in_cents(steady_market.filter(pl.col("timestamp").rank("dense") <= 150))
+    symbols = bars.select("symbol").unique().sort("symbol")
+    if "groups" in options:
+        groups = symbols.with_columns(group=pl.Series(["a", "b", "c"] * 4))
+        options = options | {"groups": groups, "universe": bars.filter(pl.col("symbol") > "S02")["timestamp", "symbol"]}
+    guesses = np.random.default_rng(0).normal(0, 0.004, bars.height)
+    options = options | {"predictions": bars.select("timestamp", "symbol", prediction=guesses)}
+    strategy = strategy_for(bars, options)
+    _, (held,) = backtest(bars, [strategy], events(bars, ticks=True), cash=2e6, margin=True)
+    ours, run = strategy.results(), conformal_nt.compare(bars, sizers="inverse-width", size_step=1, **QUICK | options)
+    assert ours.weights.equals(run.weights)
+    assert ours.equity["equity"].to_list() == pytest.approx(run.equity["equity"].to_list(), rel=1e-5)
+    assert held == strategy.positions
+    assert (ours.positions["quantity"].min() < 0) == (options["selection"] != "rank")
