@@ -35,5 +35,7 @@ engine.add_strategy(strategy)
 engine.run()
 strategy.raise_if_failed()  # the engine itself swallows a strategy's exceptions
 
+for incident in strategy.incidents:  # such as an order that was refused, or filled late
+    print(incident)
 print(strategy.results().equity.tail(3))
 engine.dispose()
