@@ -15,7 +15,6 @@ from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.pipeline.trader import Closing, Opening
-from conformal_nt.sizing.portfolios import TRADED
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.strategies import STRATEGY_FORMAT, upgraded_strategy
 from conformal_nt.strategies.accounts import Accounts
@@ -29,6 +28,7 @@ from conformal_nt.strategies.instruments import terms_of
 from conformal_nt.strategies.markers import MARKER, SessionClose, SessionOpen
 from conformal_nt.strategies.orders import Orders
 from conformal_nt.strategies.plain_feed import PlainFeed
+from conformal_nt.strategies.resumption import Resumption
 from conformal_nt.strategies.sessions import Sessions
 from conformal_nt.strategies.stamps import Stamps
 from conformal_nt.strategies.tables import DATED, awaits_forecasts, has_files, read_again, read_inputs
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from conformal_nt.report.run import Run
 
 STATE_KEY = "conformal-nt"
-STALE_AFTER = 5  # sessions
 
 
 class ConformalStrategy(GuardedStrategy):
@@ -62,12 +61,10 @@ class ConformalStrategy(GuardedStrategy):
         self._plain: PlainFeed | None = None
         self._history: History | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
-        self._decided_at = 0  # these two are as they were loaded
-        self._decided_on: int | None = None
+        self._decided_at = 0  # as it was loaded
         self._known_jumps = 0
         self._first_live_day: int | None = None
-        # From a start until the first new bar, session and price:
-        self._may_lack_history = self._may_have_gap = self._may_be_stale = False
+        self._may_lack_history = False  # from a live start until its first bar
 
     # What a user can ask
 
@@ -121,7 +118,7 @@ class ConformalStrategy(GuardedStrategy):
             "format": STRATEGY_FORMAT,
             "trader": self.trader.get_state(),
             "decided_at": plain.decided_at if plain else 0,
-            "decided_on": self._last_decision(),
+            "decided_on": self._resumption.last_decision,
             "bars": [bar.to_dict() for bar in (plain.bars.values() if plain else self._bars)],
             "orders": self._orders.get_state(),
             "holdings": self._holdings.get_state(),
@@ -218,12 +215,7 @@ class ConformalStrategy(GuardedStrategy):
 
     def take(self, event: Opening | Closing, is_history: bool = False) -> None:
         self._reconcile()
-        day = event.day if isinstance(event, Opening) else event.bars.day
-        if self._may_have_gap and (not is_history or self.trader.day == self._last_day_before_start):
-            self._require_no_gap(day)
-            self._may_have_gap = is_history
-        if self._may_be_stale and (event.quotes or not is_history):
-            self._drop_stale_decision(self._today() if is_history else day, day)
+        self._resumption.check(event, self._today(), is_history=is_history)
         self._orders.poll_unclaimed()
         if isinstance(event, Closing) and not is_history:
             self._orders.cancel_late_orders()
@@ -288,6 +280,7 @@ class ConformalStrategy(GuardedStrategy):
         self._accounts.require_fit(settings)
         self.trader = make_trader(self._inputs, instruments, self._spendable_cash)
         self._sessions = Sessions(settings.calendar, options.max_gap_sessions)
+        self._resumption = Resumption(self, self._sessions)
         self._holdings = Holdings(self, options.unexplained_positions)
         self._orders = Orders(self, options.order_timeout_secs, self._holdings.is_apart)
         if self.is_loaded:
@@ -314,7 +307,7 @@ class ConformalStrategy(GuardedStrategy):
         self._orders.set_state(state["orders"])
         self._holdings.set_state(state["holdings"])
         self._sessions.set_state(state["sessions"])
-        self._decided_at, self._decided_on = state["decided_at"], state["decided_on"]
+        self._decided_at, self._resumption.decided_on = state["decided_at"], state["decided_on"]
         if dropped := sorted(self.trader.books[sizer].ledger.positions.keys() - self.listed.keys()):
             raise InputError(f"instrument_ids leaves out {', '.join(dropped)}, which the saved strategy holds")
         for symbol in trader.books[sizer].plan.waiting - self.listed.keys():
@@ -330,9 +323,8 @@ class ConformalStrategy(GuardedStrategy):
 
     def _subscribe(self) -> None:
         options, last_day = self.options, self.trader.day
-        self._last_day_before_start = last_day
-        self._may_have_gap = last_day is not None or self._history is not None
-        self._may_be_stale, self._may_lack_history = last_day is not None, self.stamps.is_live
+        self._resumption.begin()
+        self._may_lack_history = self.stamps.is_live
         for bar_type in options.bar_types:
             self.subscribe_bars(bar_type)
         if self._plain is None:
@@ -361,27 +353,6 @@ class ConformalStrategy(GuardedStrategy):
             self._plain.take_history(history + covered)
         for bar in waiting:
             self._plain.take_bar(bar)
-
-    def _require_no_gap(self, day: int) -> None:
-        last = self.trader.day
-        missed = 0 if last is None else self._sessions.between(last, day)
-        if last is not None and missed:
-            gap = f"{missed} session(s) may be missing between {date_of(last)} and {date_of(day)}"
-            if missed > self._sessions.allowed_gap:
-                raise RunError(
-                    f"{gap}. Set warmup_days and serve their bars as history; if they are holidays, give the option "
-                    "`calendar`; or raise max_gap_sessions to go on without them"
-                )
-            self.report("gap", gap)
-
-    def _drop_stale_decision(self, today: int, session: int) -> None:
-        self._may_be_stale = False
-        decided_on, plan = self._last_decision(), self._orders.book.plan
-        if decided_on is None or not plan.waiting or plan.reason == "margin":
-            return
-        if 1 + self._sessions.between(decided_on, max(today, session)) >= STALE_AFTER:
-            self.report("stale decision", f"that of {date_of(decided_on)} is dropped, and a new one will be made")
-            self.trader.drop_decision()
 
     # Running
 
@@ -423,10 +394,6 @@ class ConformalStrategy(GuardedStrategy):
         free, book = self._accounts.free_cash(), self._orders.book
         reserved = self._orders.reserved_cash()
         return min(free, book.ledger.cash + book.plan.credit - reserved) if reserved else free
-
-    def _last_decision(self) -> int | None:
-        decisions = (entry.day for entry in reversed(self.trader.journal.entries) if TRADED in entry.targets)
-        return next(decisions, self._decided_on)
 
     def _today(self) -> int:
         return self.stamps.day_at(self.clock.timestamp_ns())

@@ -7,7 +7,7 @@ from conformal_nt.data.inputs import Inputs, read_tables, use_tables
 from conformal_nt.errors import InputError
 from conformal_nt.settings.run import Settings
 
-DATED = ("predictions", "features", "regime", "universe")
+DATED = ("predictions", "features", "regime", "universe", "risk_free")
 
 
 def read_inputs(settings: Settings, symbols: Collection[str]) -> Inputs:

@@ -7,7 +7,19 @@ from nautilus_trader.execution import StaticLatencyModel
 from nautilus_trader.risk import RiskEngineConfig
 
 from conformal_nt import RunError
-from tests.support.engines import HOUR, assert_same_books, equities, events, kinds, picker, run_engine, small_market
+from conformal_nt.strategies.markers import SessionClose
+from conformal_nt.trading.orders import Quote
+from tests.support.engines import (
+    HOUR,
+    as_future,
+    assert_same_books,
+    equities,
+    events,
+    kinds,
+    picker,
+    run_engine,
+    small_market,
+)
 from tests.support.markets import day, rescaled
 from tests.support.nodes import World, last_weekdays, run_live
 
@@ -108,3 +120,18 @@ def test_an_order_with_no_answer_is_not_taken_for_a_refusal():
     assert kinds(strategy) == [("unanswered", "A")]
     assert [symbol for symbol, _ in world.received].count("A") == 1
     assert world.positions.keys() == {"B"}
+
+
+def test_a_roll_whose_first_leg_is_refused_does_not_double_the_position():
+    data, markers = events(BARS), []
+    for number, session in enumerate(zip(data[::3], data[1::3], data[2::3], strict=True)):
+        quotes = {bar.bar_type.instrument_id.symbol.value: Quote(*[bar.close.as_double()] * 2) for bar in session}
+        markers.append(SessionClose(session[0].ts_event + 1, quotes, rolled=("A", "B") * (number == 3)).as_data())
+    halted = START + 2 * 24 * HOUR + HOUR
+    halt = m.InstrumentStatus(A, m.MarketStatusAction.HALT, halted, halted)
+    strategy = picker(BARS, "AB", options={"schedule": 20}, deadline_secs=None)
+    books = run_engine(strategy, [as_future(one) for one in equities(BARS)], [*data, *markers, halt], account="MARGIN")
+    run = assert_same_books(strategy, books)
+    assert kinds(strategy) == [("rejected", "A")]
+    assert run.fills.filter(reason="roll")["symbol", "quantity"].rows() == [("B", -99), ("B", 99)]
+    assert books.positions == {"A": 49, "B": 99}
