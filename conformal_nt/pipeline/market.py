@@ -47,7 +47,7 @@ class Market(Stateful):
         slots = listings.slots_of(bars.symbols)
         self._make_room()
         filler = None
-        if bars.volume is not None and not bars.volume.all():
+        if bars.volume is not None and np.count_nonzero(bars.volume) < len(slots):
             filler = (bars.volume == 0) & (bars.close == self.close.take(slots))
         if listings.live < len(self.close):
             lapsed = listings.last_traded.take(slots) <= listings.session - LONGEST_HALT

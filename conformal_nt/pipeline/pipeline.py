@@ -98,7 +98,8 @@ class Pipeline(Stateful):
             self.history.add(session.returns)
             self.portfolios.observe(session.day, session.returns)
         rows = self.user_data.today(session.day, listings.symbols)
-        rows = rows._replace(members=self.universe.members(rows.members))
+        if (members := self.universe.members(rows.members)) is not rows.members:
+            rows = rows._replace(members=members)
         predicted = self.forecaster.issue(rows, session.present, self.history)
         forecast = Forecast(
             predicted.prediction, session.returns, predicted.q_lower, predicted.q_upper, rows.regime, rows.groups,
@@ -122,7 +123,7 @@ class Pipeline(Stateful):
         listed, tradable = listings.is_live, session.trading
         if rows.members is not None:
             listed, tradable = listed & rows.members, tradable & rows.members
-        predicted = not np.isnan(forecast.prediction).all()
+        predicted = bool(np.count_nonzero(np.isnan(forecast.prediction)) < len(forecast.prediction))
         bounded = schedule.calibrated or bool((np.isfinite(intervals.width) & listed).any())
         quorate = schedule.has_quorum(int(np.count_nonzero(tradable)), int(np.count_nonzero(listed)))
         turns = schedule.advance(session.day, predicted, bounded, quorate)

@@ -134,7 +134,7 @@ class Reading:
         )
 
     def _find_locked(self) -> None:
-        if self.ranges is None or self.bars.volume is None or self.ranges.all():
+        if self.ranges is None or self.bars.volume is None or np.count_nonzero(self.ranges) == len(self.ranges):
             return
         for row in ((self.ranges == 0) & (self.sizes > LOCKED_MOVE)).nonzero()[0].tolist():
             if 0 < self.bars.volume[row] < LOCKED_VOLUME * self.market.volumes.usual(self.slots[row]):

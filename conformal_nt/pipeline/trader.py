@@ -170,7 +170,7 @@ class Trader(Stateful):
         for book in self.books.values():
             ledger = book.ledger
             ledger.accrue(0.0 if book.standing == "ruin" else rate, days)
-            if ledger.borrow_fees.any():
+            if np.count_nonzero(ledger.borrow_fees):
                 self.journal.borrowing.append(
                     Borrowing(step.day, book.sizer, ledger.borrowed_slots, ledger.pay_for_borrowing(days))
                 )
@@ -256,7 +256,7 @@ class Trader(Stateful):
         for weights, mark in zip(held, marks, strict=False):
             if mark.equity > 0:
                 weights[mark.holdings.slots] = mark.values / mark.equity
-        slots = held.any(axis=0).nonzero()[0]
+        slots = np.logical_or.reduce(held).nonzero()[0]
         bounds = self.loss_bound.advance(self.today, self.pipeline.history, slots, held.take(slots, axis=1))
         if marks:
             self.journal.bounds.append(bounds)

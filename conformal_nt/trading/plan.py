@@ -180,7 +180,9 @@ class Plan(Stateful):
     def end_round(self, quotes: Quotes) -> None:
         """Keep only what a later round can do more about."""
         held = self.ledger.held
-        sale_waits = any(_reduces(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting)
+        sale_waits = bool(self.unfunded) and any(
+            _reduces(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting
+        )
         for symbol in self.wanted.keys() & quotes.keys():
             goes_on = sale_waits if symbol in self.unfunded else symbol in self.unfinished
             if not goes_on or self.wanted[symbol] == held(symbol):
