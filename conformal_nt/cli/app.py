@@ -76,7 +76,7 @@ def _run(job: str, *arguments: Any, out: Path | None, **options: Any) -> Any:
     if out is None:
         raise conformal_nt.InputError("--out DIR is needed, on the command line or in the config file")
     run = getattr(conformal_nt, job)(*arguments, out=out, **options)
-    from conformal_nt.cli.terminal import show_run
+    from conformal_nt.cli.run_summary import show_run
 
     show_run(run, Path(out))
     return run

@@ -74,7 +74,7 @@ def status(
 @app.command()
 def report(account: Account, out: Annotated[Path, typer.Option(help="The folder for the results.")]) -> None:
     """Write the run folder that `compare` writes."""
-    from conformal_nt.cli.terminal import show_run
+    from conformal_nt.cli.run_summary import show_run
 
     show_run(conformal_nt.paper_report(account, out=out), out)
 

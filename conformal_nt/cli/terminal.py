@@ -1,7 +1,6 @@
 """Results in the terminal. Users' text is never read as markup."""
 
 import math
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,15 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from conformal_nt.report.run import REPORT, Run
-from conformal_nt.report.tables import (
-    TextTable,
-    budget_tables,
-    calibrator_table,
-    cell_table,
-    formatted,
-    performance_table,
-)
+from conformal_nt.report.tables import TextTable, formatted
 
 if TYPE_CHECKING:
     from conformal_nt.data.check import DataCheck
@@ -43,24 +34,6 @@ def show_table(text: TextTable) -> None:
     for row in text.rows:
         table.add_row(*row)
     console.print(table)
-
-
-def show_run(run: Run, out: Path) -> None:
-    summary, tables = run.summary, run.tables
-    if "cells" in tables:
-        show_table(cell_table(tables["cells"].head(TOP_ROWS), brief=True))
-    if "performance" in tables:
-        for table in (performance_table(tables, "net", brief=True), *budget_tables(summary)):
-            show_table(table)
-    if "calibrators" in tables:
-        brief = summary["command"] != "calibrate"
-        table = calibrator_table(summary, tables, brief)
-        show_table(table if brief else table.transposed())
-    if "signal" in summary:
-        console.print(summary["signal"]["text"])
-    console.print(run.verdict, style="bold")
-    show_repairs(summary.get("repairs", {}), summary["notes"])
-    console.print(f"Report: {out / REPORT}", soft_wrap=True)
 
 
 def show_status(status: "Status") -> None:

@@ -1,27 +1,37 @@
 """Plotly figures as plain dictionaries, which skips the half second that its validating classes take."""
 
-import base64
 import html
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from conformal_nt.report.packing import floats, milliseconds, rounded
+
 type Spec = dict[str, Any]
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a", "#000000")
+BLUE, RED, GREEN = COLOURS[:3]
 GREY = "#8a8f98"
-PERCENT: Spec = {"tickformat": ".0%", "hoverformat": ".2%"}
-DATES: Spec = {"type": "date"}
-NAMES: Spec = {"type": "category"}
+LEAST_PACKED = 100
 
 
-class Figure(NamedTuple):
-    title: str
-    caption: str
-    spec: Spec
-    wide: bool = False
+def number_axis(title: str, form: str = ".2f", **more: Any) -> Spec:
+    return {"title": title, "hoverformat": form} | more
+
+
+def percent_axis(title: str, **more: Any) -> Spec:
+    return {"title": title, "tickformat": ",.3~%", "hoverformat": ".2%"} | more
+
+
+def date_axis(title: str = "Date") -> Spec:
+    return {"title": title, "type": "date", "hoverformat": "%Y-%m-%d"}
+
+
+def name_axis(title: str, **more: Any) -> Spec:
+    return {"title": title, "type": "category", "showgrid": False} | more
 
 
 def label(text: object) -> str:
@@ -29,25 +39,31 @@ def label(text: object) -> str:
     return html.escape(str(text), quote=False)
 
 
-def packed(values: pl.Series | np.ndarray) -> Any:
-    """Values in the form that plotly.js reads fastest; dates become milliseconds."""
-    if isinstance(values, pl.Series):
-        if values.dtype == pl.String:
-            return [label(value) for value in values]
-        if values.dtype == pl.Date:
-            return _binary(values.to_physical().to_numpy() * 86_400_000.0, "f8")
-        values = values.cast(pl.Float64).to_numpy()
-    return _binary(values, "f4")
+def values(column: pl.Series) -> Any:
+    """A column as a chart takes it. Long ones are packed, to six decimals or to six figures if that is finer."""
+    if column.dtype == pl.String:
+        return [label(value) for value in column]
+    if column.dtype == pl.Date:
+        return milliseconds(column)
+    numbers = floats(column)
+    if len(numbers) < LEAST_PACKED:
+        return [number if math.isfinite(number) else None for number in numbers.tolist()]
+    largest = float(np.abs(numbers[np.isfinite(numbers)]).max(initial=0.0)) or 1.0
+    return rounded(numbers, max(min(largest, 1.0) * 1e-6, largest * 1e-14))
 
 
-def trace(rows: pl.DataFrame, x: str, y: str, name: str, colour: str, **style: Any) -> Spec:
-    base = {"x": packed(rows[x]), "y": packed(rows[y]), "name": label(name), "mode": "lines"}
+def line(rows: pl.DataFrame, x: str, y: str, name: str, colour: str, **style: Any) -> Spec:
+    """`key` is the trace's entry in the legend, which the page draws itself so that it can wrap."""
+    base = {"x": values(rows[x]), "y": values(rows[y]), "name": label(name), "key": [name, colour], "mode": "lines"}
     return base | {"line": {"color": colour, "width": 1.4}, "marker": {"color": colour}} | style
 
 
-def with_errors(rows: pl.DataFrame, x: str, name: str, colour: str, **style: Any) -> Spec:
-    errors = {"array": packed(rows["error"]), "thickness": 1, "width": 0}
-    return trace(rows, x, "coverage", name, colour, **{"mode": "markers", "error_y": errors} | style)
+def points(rows: pl.DataFrame, x: str, y: str, name: str, colour: str, **style: Any) -> Spec:
+    return line(rows, x, y, name, colour, mode="markers", **style)
+
+
+def bars(rows: pl.DataFrame, x: str, y: str, name: str, colour: str, **style: Any) -> Spec:
+    return line(rows, x, y, name, colour, type="bar", **style)
 
 
 def each(table: pl.DataFrame, key: str, grey: str = "") -> Iterator[tuple[pl.DataFrame, str, str]]:
@@ -57,38 +73,20 @@ def each(table: pl.DataFrame, key: str, grey: str = "") -> Iterator[tuple[pl.Dat
 
 
 def chart(traces: list[Spec], x: Spec, y: Spec, **layout: Any) -> Spec:
-    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True, "minorloglabels": "complete"}
-
-    def titled(given: Spec) -> Spec:
-        return axis | given | {"title": {"text": given.get("title", ""), "standoff": 8}}
-
-    defaults = {
-        "xaxis": titled(x),
-        "yaxis": titled(y),
-        "height": 330,
-        "margin": {"l": 50, "r": 15, "t": 30, "b": 35},
-        "font": {"family": "system-ui, sans-serif", "size": 12},
-        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0},
+    """A hover names its figures by the axes' titles, unless its trace has words of its own."""
+    named = (f"{axis['title']}: %{{{letter}}}" for letter, axis in (("x", x), ("y", y)) if axis["title"])
+    hover = {"hovertemplate": "<br>".join(["<b>%{fullData.name}</b>", *named]) + "<extra></extra>"}
+    return {
+        "data": [hover | trace for trace in traces],
+        "layout": {"xaxis": styled(x), "yaxis": styled(y), "height": 300} | layout,
     }
-    return {"data": traces, "layout": defaults | layout}
+
+
+def styled(axis: Spec) -> Spec:
+    usual = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True, "minorloglabels": "complete"}
+    return usual | axis | {"title": {"text": axis["title"], "standoff": 8, "font": {"size": 12}}}
 
 
 def level_line(y: float) -> list[Spec]:
-    dashed = {"color": GREY, "dash": "dash", "width": 1}
+    dashed = {"color": "#444", "dash": "dash", "width": 1}
     return [{"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y, "line": dashed}]
-
-
-def chooser(options: dict[str, list[Spec]]) -> tuple[list[Spec], list[Spec]]:
-    """All the options' traces, the first option's showing, and the menu that switches between them."""
-    owners = [name for name, traces in options.items() for _ in traces]
-    traces = [one | {"visible": name == owners[0]} for name, group in options.items() for one in group]
-    buttons = [
-        {"label": label(name), "method": "restyle", "args": [{"visible": [owner == name for owner in owners]}]}
-        for name in options
-    ]
-    return traces, [{"buttons": buttons, "x": 1, "xanchor": "right", "y": 1.01, "yanchor": "bottom"}]
-
-
-def _binary(values: np.ndarray, kind: str) -> Spec:
-    content = base64.b64encode(np.ascontiguousarray(values, "<" + kind)).decode()
-    return {"dtype": kind, "bdata": content, "shape": ",".join(map(str, values.shape))}

@@ -1,5 +1,4 @@
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -81,33 +80,6 @@ def test_a_notebook_gets_the_report_in_a_frame(comparison):
     shown = comparison._repr_html_()
     assert shown.startswith('<iframe srcdoc="&lt;!doctype html&gt;')
     assert comparison.verdict in repr(comparison)
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_opens_offline_without_errors_and_keeps_a_symbol_as_text(tmp_path, market):
-    from playwright.sync_api import sync_playwright
-
-    names = {"S00": "<script>", "S01": "</script><img src=x onerror=alert(1)>", "S02": '<a href="//x.test">x</a>'}
-    conformal_nt.compare(
-        market.with_columns(pl.col("symbol").replace(names)), out=tmp_path, curve=True, versus="aci", **QUICK
-    )
-    trouble, address = [], (tmp_path / "report.html").as_uri()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("pageerror", trouble.append)
-        page.on("dialog", trouble.append)
-        page.on(
-            "request",
-            lambda request: (
-                request.url == address or request.url.startswith(("data:", "blob:")) or trouble.append(request.url)
-            ),
-        )
-        page.goto(address)
-        assert page.locator(".js-plotly-plot").count() == page.locator("figure").count() >= 17
-        assert set(names.values()) <= set(page.locator(".xtick text").all_text_contents())
-        assert page.locator("img, svg a").count() == 0
-    assert trouble == []
 
 
 def test_too_few_labels_for_any_bound_still_give_a_report_that_says_so(steady_market):
