@@ -50,5 +50,5 @@ def _by_month(rows: pl.DataFrame) -> Figure:
         "ygap": 1,
     }
     x, y = name_axis("Month", dtick=1), name_axis("Year", autorange="reversed", dtick=1)
-    spec = chart([heat], x, y, height=min(80 + 22 * len(grid), 860))
+    spec = chart([heat], x, y, height=min(110 + 21 * len(grid), 860))
     return Figure("Return in each month", "In percent, after costs. Gains are blue.", spec, wide=True)

@@ -26,7 +26,7 @@ DETAIL = {
     "middle": Column("Middle", ".1%", "on the middle third"),
     "turbulent": Column("Turbulent", ".1%", "on the wildest third"),
     "stress": Column("Stress", ".1%", "on the wildest tenth"),
-    "basket": Column("Basket", ".1%", "on the symbols that were chosen to trade"),
+    "basket": Column("Basket", ".1%", "on the symbols that were chosen at rebalances"),
     "missed_below": Column("Missed below", ".1%", "share of outcomes under the lower bound"),
     "missed_above": Column("Missed above", ".1%", "share over the upper bound"),
     "width_std": Column("Spread of width", ".1%", "its standard deviation"),
@@ -73,8 +73,7 @@ def overall_table(summary: Summary, tables: Tables) -> TextTable:
 
 
 def detail_table(tables: Tables) -> TextTable:
-    columns = {name: column for name, column in DETAIL.items() if name != "basket" or "weights" in tables}
-    return formatted("By regime and by tail", tables["calibrators"], columns)
+    return formatted("By regime and by tail", tables["calibrators"], DETAIL)
 
 
 def too_small(tables: Tables) -> Iterator[str]:
@@ -131,7 +130,11 @@ def _chart(groups: pl.DataFrame, title: str, shapes: list[Spec]) -> Spec:
         style = {"error_y": _errors(rows), "marker": marker, "offsetgroup": name, "hovertemplate": HOVER}
         traces.append(points(rows, "group", "coverage", name, colour, customdata=rows["labels"].to_list(), **style))
     x = name_axis(title, tickfont={"size": 10})
-    return chart(traces, x, percent_axis("Coverage"), shapes=shapes, scattermode="group", scattergap=0.6)
+    # Points that stand side by side would otherwise get an axis from zero, as bars do.
+    reach = groups["error"].fill_null(0.0)
+    shown = [*(groups["coverage"] - reach), *(groups["coverage"] + reach), *(shape["y0"] for shape in shapes)]
+    y = percent_axis("Coverage", range=[max(min(shown), 0) - 0.02, min(max(shown), 1) + 0.01])
+    return chart(traces, x, y, shapes=shapes, scattermode="group", scattergap=0.6)
 
 
 def _errors(rows: pl.DataFrame) -> Spec:

@@ -13,7 +13,7 @@ from conformal_nt.report.tables import Column, formatted
 COLUMNS = {
     "pair": Column("Pair"),
     "difference": Column("Gap", "+z.3f", "the first one's Sharpe ratio less the second's, after costs"),
-    "detectable": Column("Smallest gap seen", ".2f", "the least true gap that this sample shows four times in five"),
+    "detectable": Column("Detectable gap", ".2f", "the least true gap that this sample shows four times in five"),
     "p_value": Column("p, corrected", ".3f", "the chance of such a gap by luck, allowing for all of these pairs"),
     "p_value_alone": Column("p, alone", ".3f", "the same, had this been the only pair"),
     "ahead": Column("Starts ahead", "", "start dates from which the first one is ahead", "not tried"),
@@ -58,5 +58,5 @@ def _gaps(pairs: pl.DataFrame) -> Figure:
     errors = {"array": values(pairs["margin"]), "width": 3, "thickness": 1.4}
     trace = points(pairs, "difference", "pair", "After costs", BLUE, error_x=errors) | {"y": names}
     x = number_axis("Gap in Sharpe ratio", "+.3f", zeroline=True, zerolinecolor="#444")
-    spec = chart([trace], x, name_axis("Pair", autorange="reversed", dtick=1), height=max(300, 60 + 34 * len(names)))
+    spec = chart([trace], x, name_axis("Pair", range=[len(names) - 0.5, -0.5], dtick=1), height=max(300, 60 + 34 * len(names)))
     return Figure("Gaps", "95% intervals that hold for all the pairs at once. One that crosses zero is no proof.", spec)

@@ -46,5 +46,6 @@ def _against_width(weights: pl.DataFrame) -> Iterator[Figure]:
         sample = rows.sample(min(rows.height, most), seed=0)
         marker = {"color": colour, "size": 4, "opacity": 0.5}
         traces.append(points(sample, "width", "weight", name, colour, marker=marker))
-    spec = chart(traces, percent_axis("Width of the interval (log scale)", type="log"), percent_axis("Target weight"))
+    x = percent_axis("Width of the interval (log scale)", type="log", nticks=8)
+    spec = chart(traces, x, percent_axis("Target weight"))
     yield Figure("Weight against width", f"A random sample of up to {most:,} positions for each sizer.", spec, True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -78,15 +79,17 @@ def returns_table(summary: Summary, tables: Tables, basis: str) -> TextTable:
 
 
 def benchmark_table(summary: Summary, tables: Tables) -> TextTable:
-    rows, theirs = tables["performance"].filter(basis="net"), summary["universe"]["total_return"]
+    rows = tables["performance"].filter(basis="net")
     table = measures_table(f"Against the {summary['benchmark']['name']}, after costs", summary, rows, RELATIVE)
-    return table.answered(
-        [
-            f"{'Ahead' if own > theirs else 'Behind' if own < theirs else 'Level'}: it returned {own:+,.1%} in all, "
-            f"and the benchmark {theirs:+,.1%}."
-            for own in rows["total_return"]
-        ]
-    )
+    return table.answered([_against(own, summary["universe"]) for own in rows.iter_rows(named=True)])
+
+
+def _against(own: dict[str, Any], theirs: dict[str, Any]) -> str:
+    """By Sharpe ratio, as the verdict is."""
+    returned = f"returned {own['total_return']:+,.1%} in all, against {theirs['total_return']:+,.1%}."
+    if own["sharpe"] is None or theirs["sharpe"] is None:
+        return f"It {returned}"
+    return f"{'Ahead' if own['sharpe'] > theirs['sharpe'] else 'Behind'} in Sharpe ratio. It {returned}"
 
 
 def trading_table(summary: Summary, tables: Tables) -> TextTable:

@@ -48,6 +48,7 @@ TESTS = {
     "loss_over_es": Column("Loss over shortfall", ".2f", "on breaches, the loss over that expected; 1 is right"),
     "pinball": Column("Pinball", ".2f", "a penalty for breaches and for slack, in basis points; lower is better"),
 }
+LEAST_EXPECTED_BREACHES = 2
 METHOD_COLOURS = dict(zip(METHODS, (BLUE, RED, GREEN), strict=True))
 
 
@@ -78,6 +79,8 @@ def _answer(test: dict[str, Any]) -> str:
         return "No record yet."
     allowed = 1 - test["level"]
     verdict = "Kept" if test["breach_rate"] <= allowed else "Kept, within chance"
+    if allowed * test["sessions"] < LEAST_EXPECTED_BREACHES:
+        verdict = "Too few to judge"
     if test["breach_rate"] > allowed and test["kupiec_p"] < LEVEL:
         verdict = "Not kept"
     clusters = test["christoffersen_p"] is not None and test["christoffersen_p"] < LEVEL
