@@ -58,5 +58,7 @@ def _gaps(pairs: pl.DataFrame) -> Figure:
     errors = {"array": values(pairs["margin"]), "width": 3, "thickness": 1.4}
     trace = points(pairs, "difference", "pair", "After costs", BLUE, error_x=errors) | {"y": names}
     x = number_axis("Gap in Sharpe ratio", "+.3f", zeroline=True, zerolinecolor="#444")
-    spec = chart([trace], x, name_axis("Pair", range=[len(names) - 0.5, -0.5], dtick=1), height=max(300, 60 + 34 * len(names)))
+    spec = chart(
+        [trace], x, name_axis("Pair", range=[len(names) - 0.5, -0.5], dtick=1), height=max(300, 60 + 34 * len(names))
+    )
     return Figure("Gaps", "95% intervals that hold for all the pairs at once. One that crosses zero is no proof.", spec)

@@ -143,7 +143,7 @@ def _growth_figures(summary: Summary, tables: Tables) -> Iterator[Figure]:
     )
     x = date_axis("End of the holding period" if summary["command"] == "study" else "Date")
     if (growth["value"] > 0).all():
-        y = number_axis("Value of 1 (log scale)", ",.3f", type="log")
+        y = number_axis("Value of 1 (log scale)", ",.3f", type="log", nticks=7, tickformat=",.4~r")
     else:  # a log scale has no place for ruin
         y = number_axis("Value of 1", ",.3f")
     yield Figure("Equity, after costs", caption, chart(levels, x, y, height=360), wide=True)

@@ -64,5 +64,7 @@ def _distributions(widths: pl.DataFrame) -> Iterator[Figure]:
         curves.append(line(relative, "width", "share", name, colour))
     spec = chart(histograms, percent_axis("Width, as a return"), percent_axis("Share of intervals"))
     yield Figure("Widths", "The widest 1% are left out.", spec)
-    spec = chart(curves, number_axis("Width over the median width", type="log", nticks=6), percent_axis("Share at or below"))
+    spec = chart(
+        curves, number_axis("Width over the median width", type="log", nticks=6), percent_axis("Share at or below")
+    )
     yield Figure("Width relative to the median", "A steep curve gives inverse-width sizing little to work with.", spec)
