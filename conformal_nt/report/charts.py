@@ -34,6 +34,12 @@ def name_axis(title: str, **more: Any) -> Spec:
     return {"title": title, "type": "category", "showgrid": False} | more
 
 
+def log_scale(shown: pl.Series) -> Spec:
+    """An axis for these positive values. Plotly's own ticks run into one another over a wide span."""
+    span = floats(shown).max() / floats(shown).min()
+    return {"type": "log"} | ({"dtick": 1} if span > 500 else {"dtick": "D2"} if span > 5 else {"nticks": 6})
+
+
 def label(text: object) -> str:
     """Plotly reads some HTML in its labels, so users' text is escaped for it too."""
     return html.escape(str(text), quote=False)

@@ -37,7 +37,7 @@ function holdingsTable(holder, data, book, at) {
 
   let title = `Decided at the close of ${decided}`;
   if (heldOn) title += heldOn > decided ? `; held at the close of ${heldOn}` : "; held at that close, before its orders fill";
-  holder.querySelector("h3").textContent = rows.length ? title : `${title}: nothing but cash`;
+  holder.querySelector("h3").textContent = `${title}: ${rows.length ? `${rows.length} symbol(s)` : "nothing but cash"}`;
   fit(holder);
 }
 
@@ -114,6 +114,7 @@ function setUpHoldings(holder, data) {
     rebalance.onchange();
     weightsChart(holder.querySelector("figure"), data, book());
   };
-  rebalance.selectedIndex = data.decided.length - 1;
+  // It opens on the last rebalance whose orders have had a session to fill in.
+  rebalance.selectedIndex = Math.max(data.decided.findLastIndex((day) => !data.heldOn || day < data.end), 0);
   sizer.onchange();
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from conformal_nt.report.blocks import Block, Choice, Explorer, Figure, Summary, Tables, shown_first
-from conformal_nt.report.charts import BLUE, GREEN, RED, chart, date_axis, each, line, percent_axis, points
+from conformal_nt.report.charts import BLUE, GREEN, RED, chart, date_axis, each, line, log_scale, percent_axis, points
 from conformal_nt.report.sections.sides import has_shorts
 
 MOST_POINTS = 1200
@@ -46,6 +46,6 @@ def _against_width(weights: pl.DataFrame) -> Iterator[Figure]:
         sample = rows.sample(min(rows.height, most), seed=0)
         marker = {"color": colour, "size": 4, "opacity": 0.5}
         traces.append(points(sample, "width", "weight", name, colour, marker=marker))
-    x = percent_axis("Width of the interval (log scale)", type="log", nticks=8)
+    x = percent_axis("Width of the interval (log scale)") | log_scale(held["width"])
     spec = chart(traces, x, percent_axis("Target weight"))
     yield Figure("Weight against width", f"A random sample of up to {most:,} positions for each sizer.", spec, True)

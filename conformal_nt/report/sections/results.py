@@ -8,7 +8,17 @@ import polars as pl
 
 from conformal_nt.analysis.performance import UNIVERSE
 from conformal_nt.report.blocks import Block, Figure, Summary, Tables, percent
-from conformal_nt.report.charts import bars, chart, date_axis, each, line, name_axis, number_axis, percent_axis
+from conformal_nt.report.charts import (
+    bars,
+    chart,
+    date_axis,
+    each,
+    line,
+    log_scale,
+    name_axis,
+    number_axis,
+    percent_axis,
+)
 from conformal_nt.report.tables import Column, TextTable, formatted
 
 SIZER = {"sizer": Column("Sizer")}
@@ -143,7 +153,7 @@ def _growth_figures(summary: Summary, tables: Tables) -> Iterator[Figure]:
     )
     x = date_axis("End of the holding period" if summary["command"] == "study" else "Date")
     if (growth["value"] > 0).all():
-        y = number_axis("Value of 1 (log scale)", ",.3f", type="log", nticks=7, tickformat=",.4~r")
+        y = number_axis("Value of 1 (log scale)", ",.3f", tickformat=",.4~r") | log_scale(growth["value"])
     else:  # a log scale has no place for ruin
         y = number_axis("Value of 1", ",.3f")
     yield Figure("Equity, after costs", caption, chart(levels, x, y, height=360), wide=True)

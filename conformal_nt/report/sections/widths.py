@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.report.blocks import Block, Explorer, Figure, Summary, Tables
-from conformal_nt.report.charts import GREY, chart, date_axis, each, line, number_axis, percent_axis, styled
+from conformal_nt.report.charts import GREY, chart, date_axis, each, line, log_scale, number_axis, percent_axis, styled
 
 HISTOGRAM_BINS = 40
 CONTROLS = {
@@ -64,7 +64,6 @@ def _distributions(widths: pl.DataFrame) -> Iterator[Figure]:
         curves.append(line(relative, "width", "share", name, colour))
     spec = chart(histograms, percent_axis("Width, as a return"), percent_axis("Share of intervals"))
     yield Figure("Widths", "The widest 1% are left out.", spec)
-    spec = chart(
-        curves, number_axis("Width over the median width", type="log", nticks=6), percent_axis("Share at or below")
-    )
+    x = number_axis("Width over the median width", tickformat=".3~r") | log_scale(widths["width"])
+    spec = chart(curves, x, percent_axis("Share at or below"))
     yield Figure("Width relative to the median", "A steep curve gives inverse-width sizing little to work with.", spec)
