@@ -18,6 +18,7 @@ from conformal_nt.sizing.loss_bound import LossBounds
 METHODS = ("conformal", "RiskMetrics", "historical simulation")
 BASEL_SESSIONS, BASEL_YELLOW, BASEL_RED = 250, 0.95, 0.9999
 LEVEL = 0.05
+LEAST_EXPECTED = 2  # breaches, before a record can show that a bound holds
 NORMAL = NormalDist()
 TESTS = pl.Schema(
     {"sizer": pl.String, "level": pl.Float64, "method": pl.String, "sessions": pl.Int64, "breaches": pl.Int64}
@@ -100,13 +101,15 @@ def risk_summary(tables: dict[str, pl.DataFrame], sizer: str) -> dict[str, Any]:
     ours, theirs = own["conformal"], own["RiskMetrics"]
     is_over = ours["breach_rate"] > 1 - ours["level"]
     kept = "Not kept" if is_over and ours["kupiec_p"] < LEVEL else "Kept, within chance" if is_over else "Kept"
+    if kept != "Not kept" and ours["sessions"] * (1 - ours["level"]) < LEAST_EXPECTED:
+        kept = "Too few sessions to judge"
     text = (
         f"{kept}: the {100 * ours['level']:g}% loss bound of {sizer} was passed on {ours['breach_rate']:.1%} of "
         f"{ours['sessions']:,} sessions, for a target of {1 - ours['level']:.1%}. RiskMetrics' was passed on "
         f"{theirs['breach_rate']:.1%}."
     )
     if (ours["christoffersen_p"] or 1.0) < LEVEL:
-        text += " Its breaches cluster: one makes the next more likely."
+        text += " The conformal bound's breaches cluster: one makes the next more likely."
     return {"text": text, "sizers": figures}
 
 

@@ -22,7 +22,7 @@ def in_keywords(message: str) -> str:
     '`top_k` is wrong. Pass jumps="real", cash=5000, wide=True or groups=....'
     """
 
-    def respelled(found: re.Match[str]) -> str:
+    def as_keyword(found: re.Match[str]) -> str:
         name, word = option_name(found["name"]), found["value"] or ""
         annotation = option_types(PaperSettings).get(name)
         if word.isupper():  # a placeholder, such as FILE
@@ -34,7 +34,7 @@ def in_keywords(message: str) -> str:
         is_switch = annotation and get_args(annotation)[0] is bool and found.start() > 0
         return f"{name}=True {word}".strip() if is_switch else f"`{name}` {word}".strip()
 
-    return _FLAG.sub(respelled, message)
+    return _FLAG.sub(as_keyword, message)
 
 
 @contextmanager
@@ -43,8 +43,14 @@ def naming_keywords() -> Iterator[None]:
     try:
         yield
     except Failure as error:
-        error.args = (in_keywords(error.on_command_line),)
+        respelled(error)
         raise
+
+
+def respelled(error: BaseException) -> BaseException:
+    if isinstance(error, Failure):
+        error.args = (in_keywords(error.on_command_line),)
+    return error
 
 
 def for_python[**P, R](function: Callable[P, R]) -> Callable[P, R]:

@@ -104,5 +104,7 @@ class LossBound(Stateful):
         both[both == np.inf] = np.nan
         for book, scores in enumerate(pools.ordered[: -len(self.levels) : len(self.levels)]):
             if len(scores) < OWN_SCORES:
-                both[:, book] = np.fmax(both[:, book], both[:, -1])
+                # Its few scores have hardly any tail, so its shortfall is at least as far beyond as the market's.
+                (var, es), (market_var, market_es) = np.fmax(both[:, book], both[:, -1]), both[:, -1]
+                both[:, book] = var, np.fmax(es, var + (market_es - market_var))
         return both[:, :-1]

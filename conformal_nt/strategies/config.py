@@ -12,6 +12,7 @@ from conformal_nt.days import NANOS_PER_DAY
 from conformal_nt.errors import InputError
 from conformal_nt.plugins import plugin_name
 from conformal_nt.settings.run import Settings
+from conformal_nt.settings.spelling import naming_keywords
 
 type Unexplained = Literal["stop", "adopt", "leave"]
 
@@ -101,6 +102,7 @@ class ConformalStrategyConfig(StrategyConfig):
         self.unexplained_positions = unexplained_positions
 
 
+@naming_keywords()
 def _settings(options: Mapping[str, Any], capital: float, sizer: Any) -> Settings:
     given = Settings.from_options(options)
     given.refuse(NOT_HONOURED, "ConformalStrategy")

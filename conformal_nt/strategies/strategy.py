@@ -15,6 +15,7 @@ from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.pipeline.trader import Closing, Opening
+from conformal_nt.settings.spelling import respelled
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.strategies import STRATEGY_FORMAT, upgraded_strategy
 from conformal_nt.strategies.accounts import Accounts
@@ -399,7 +400,7 @@ class ConformalStrategy(GuardedStrategy):
         return self.stamps.day_at(self.clock.timestamp_ns())
 
     def _keep_failure(self, error: BaseException) -> None:
-        self.failure = self.failure or error
+        self.failure = self.failure or respelled(error)
         if not self._has_logged_failure:
             # A node gives no handle on a strategy that it built from a config, and its own log may be off.
             self._has_logged_failure = True

@@ -5,7 +5,6 @@ import pytest
 from nautilus_trader import model as m
 from nautilus_trader.execution import FeeModel
 
-from conformal_nt import InputError
 from tests.support.engines import (
     HOUR,
     USD,
@@ -17,6 +16,7 @@ from tests.support.engines import (
     run_engine,
     small_market,
 )
+from tests.support.errors import refused
 
 BARS = small_market()
 USDT, COINS = (
@@ -121,7 +121,7 @@ def test_bars_built_from_minutes_belong_to_their_own_day_and_weekends_make_no_se
 def test_what_its_ledger_cannot_hold_is_refused_at_the_start(make, config, message):
     strategy = picker(BARS, "AB", **config)
     account = "MARGIN" if "inverse" in message else "CASH"
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         run_engine(strategy, [make(one) for one in equities(BARS)], in_fractions(BARS), account=account)
 
 
@@ -137,5 +137,5 @@ def test_what_its_ledger_cannot_hold_is_refused_at_the_start(make, config, messa
     ],
 )
 def test_a_config_that_it_cannot_honour_is_refused_by_name(config, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         picker(BARS, "AB", **config)
