@@ -84,6 +84,11 @@ def risk_tables(
     }
 
 
+def featured(books: list[str]) -> str:
+    """The book that a headline speaks of."""
+    return "inverse-width" if "inverse-width" in books else books[0]
+
+
 def risk_summary(tables: dict[str, pl.DataFrame], sizer: str) -> dict[str, Any]:
     """What to say of one book's bound, at its highest level, and the figures of every book's."""
     tests = tables["risk_tests"]
