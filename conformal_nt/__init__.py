@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from conformal_nt.data.convert import convert_bars as convert_bars
     from conformal_nt.data.download import download_bars as download_bars
     from conformal_nt.data.simulated import simulate_bars as simulate_bars
+    from conformal_nt.paper.broker.commands import broker_adopt as broker_adopt
+    from conformal_nt.paper.broker.commands import broker_connect as broker_connect
+    from conformal_nt.paper.broker.commands import broker_sync as broker_sync
     from conformal_nt.paper.commands import paper_init as paper_init
     from conformal_nt.paper.commands import paper_report as paper_report
     from conformal_nt.paper.commands import paper_run as paper_run
@@ -33,6 +36,7 @@ _MODULES = {
     "data.convert": ("convert_bars",),
     "data.download": ("download_bars",),
     "data.simulated": ("simulate_bars",),
+    "paper.broker.commands": ("broker_adopt", "broker_connect", "broker_sync"),
     "paper.commands": ("paper_init", "paper_report", "paper_run"),
     "paper.status": ("paper_status",),
     "report.run": ("Run", "read_run"),

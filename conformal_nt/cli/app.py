@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import conformal_nt
-from conformal_nt.cli import data, paper
+from conformal_nt.cli import broker, data, paper
 from conformal_nt.cli.options import Bars, Out, with_options
 from conformal_nt.errors import RunError
 from conformal_nt.settings.run import IntervalOptions, Settings, SizingOptions
@@ -21,6 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(paper.app, name="paper")
+app.add_typer(broker.app, name="broker")
 app.add_typer(data.app, name="data")
 
 

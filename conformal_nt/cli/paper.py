@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -58,9 +58,19 @@ def status(
     account: Account,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     orders: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Export the waiting orders.")] = None,
+    holdings: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A broker's positions and cash, to size the orders from.")
+    ] = None,
+    cash: Annotated[float | None, typer.Option(metavar="NUMBER", help="The cash, if the holdings lack it.")] = None,
+    columns: Annotated[str | None, typer.Option(help="The holdings' unusual names: quantity=Menge.")] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="The holdings' decimal mark.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The holdings' encoding, such as cp1252.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The holdings' sheet in a workbook.")] = None,
 ) -> None:
-    """Show equity, positions, the orders that wait for the next open, and recent coverage."""
-    current = conformal_nt.paper_status(account)
+    """Show equity, positions, the orders that wait for the next open, recent coverage, and the broker's book."""
+    current = conformal_nt.paper_status(
+        account, holdings=holdings, cash=cash, columns=columns, decimal=decimal, encoding=encoding, sheet=sheet
+    )
     if orders:
         current.write_orders(orders)
     if as_json:

@@ -87,7 +87,16 @@ def show_status(status: "Status") -> None:
     reasons = {name: (name.capitalize(), ".2%") for name in ("prediction", "lower", "upper", "weight")}
     orders = price | {"side": ("Side", ""), "shares": ("Size", ",.10g")} | reasons
     show_table(formatted("Positions", status.positions, positions))
-    show_table(formatted("Orders for the next open", status.orders, orders))
+    title = "Orders for the holdings" if "holdings" in summary else "Orders for the next open"
+    show_table(formatted(title, status.orders, orders))
+    if broker := summary["broker"]:
+        beside = {"simulated_weight": ("Simulated", ".1%"), "broker_weight": ("Broker", ".1%")}
+        books = {"symbol": ("Symbol", "")} | beside | {"broker_quantity": ("Held", ",.10g")}
+        missed = {name: (name.capitalize(), "") for name in ("date", "symbol", "quantity", "reason")}
+        latest = pl.DataFrame(broker["missed"][-TOP_ROWS:])
+        show_table(formatted("At the broker", pl.DataFrame(broker["positions"]), books))
+        show_table(formatted("Latest missed orders", latest, missed | {"quantity": ("Quantity", "+,.10g")}))
+        console.print("\n".join(broker["sentences"]))
     for message in summary["messages"]:
         console.print(message)
 

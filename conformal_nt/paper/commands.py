@@ -15,6 +15,7 @@ from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
+from conformal_nt.paper.broker.record import read_record
 from conformal_nt.paper.feed import Arrivals, Feed
 from conformal_nt.paper.readiness import closing_time
 from conformal_nt.paper.store import Store, created, opened, require_account
@@ -106,12 +107,13 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
 
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        trader, journal = current.trader_for_a_report(), store.journal()
+        trader, journal, record = current.trader_for_a_report(), store.journal(), read_record(store)
     results = Results(current.inputs, trader.pipeline, journal, trader.instruments)
     results.notes.append("The input hashes are those of the files at `paper init`.")
     results.add_books(may_be_empty=True)
     summary, tables = results.finish(current.facts["inputs"])
-    return make_run("paper", summary | {"account": status_of(current, trader, journal).to_json()}, tables).saved(out)
+    status = status_of(current, trader, journal, record)
+    return make_run("paper", summary | {"account": status.to_json()}, tables).saved(out)
 
 
 def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:

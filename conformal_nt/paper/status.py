@@ -1,12 +1,12 @@
 """`paper status`: where an account stands, and the orders that wait for the next open."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -15,19 +15,25 @@ from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import Coverage
 from conformal_nt.analysis.risk import LEVEL, kupiec
 from conformal_nt.atomic import replacing
+from conformal_nt.data.holdings import Holdings, read_holdings
+from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.paper.account import Account
+from conformal_nt.paper.broker.by_hand import orders_by_hand
+from conformal_nt.paper.broker.comparison import broker_summary
+from conformal_nt.paper.broker.decision import DAYS_READ, newest_decision
+from conformal_nt.paper.broker.record import Record, read_record
 from conformal_nt.paper.store import opened
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.trader import Opening, Trader
 from conformal_nt.report.run import finite
+from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.sizing.book_scale import book_scale
 from conformal_nt.trading.book import Book
 
 RECENT_SESSIONS = 252
-DAYS_READ = 5 * 365
 POSITIONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("shares", "price", "value", "weight"), pl.Float64))
 ORDERS = pl.Schema({"symbol": pl.String, "side": pl.String, "shares": pl.Float64, "price": pl.Float64})
 REASONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("prediction", "lower", "upper", "weight"), pl.Float64))
@@ -62,14 +68,43 @@ class Status:
             text.write_csv(scratch, float_scientific=False)
 
 
-def paper_status(account: str | Path) -> Status:
-    """The account's equity, positions, waiting orders, loss bound and recent coverage. It changes nothing."""
+def paper_status(
+    account: str | Path,
+    *,
+    holdings: Source | None = None,
+    cash: float | None = None,
+    columns: Sequence[str] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Status:
+    """The account's equity, positions, waiting orders, loss bound, recent coverage and broker. It changes nothing.
+
+    Parameters
+    ----------
+    holdings
+        A broker's export of positions and cash. The orders are then those that take it to the newest weights.
+    cash
+        The cash, if `holdings` has none or leaves it in doubt.
+    columns, decimal, encoding, sheet
+        How to read `holdings`, as for any other table.
+    """
+    given = {"columns": columns, "decimal": decimal, "encoding": encoding, "sheet": sheet}
+    reading: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if holdings is None and (reading or cash is not None):
+        raise InputError(f"--{next(iter(reading), 'cash')} describes the file of --holdings, and none was given")
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        return status_of(current, current.trader(), store.journal(current.last_day - DAYS_READ))
+        trader, journal, record = current.trader(), store.journal(current.last_day - DAYS_READ), read_record(store)
+    if holdings is None:
+        return status_of(current, trader, journal, record)
+    held = read_holdings(holdings, ReadOptions(**reading), symbols=trader.market.listings.slot, cash=cash)
+    return status_of(current, trader, journal, record, held)
 
 
-def status_of(account: Account, trader: Trader, journal: Journal) -> Status:
+def status_of(
+    account: Account, trader: Trader, journal: Journal, record: Record | None, holdings: Holdings | None = None
+) -> Status:
     """This uses `trader` up: it is left as it would be after the waiting orders."""
     ((sizer, book),) = trader.books.items()
     equity, cells = book.ledger.equity, Cells(trader.pipeline, journal) if journal.entries else None
@@ -84,7 +119,13 @@ def status_of(account: Account, trader: Trader, journal: Journal) -> Status:
         "messages": account.messages() + STANDINGS[book.standing],
     }
     positions, scale_now = _positions(trader, book), _scale(trader, book)
+    decision, weights = newest_decision(account, trader, journal), dict(positions.select("symbol", "weight").rows())
+    summary["broker"] = record and broker_summary(record, decision, journal, weights)
+    by_hand = holdings and orders_by_hand(holdings, decision, trader)
     orders = _waiting_orders(trader, cells)
+    if by_hand:
+        orders, summary["holdings"] = orders_table(trader, cells, by_hand.sizes), by_hand.summary
+        summary["messages"] += by_hand.messages
     summary["risk"] = _risk(trader, journal, scale_now, _scale(trader, book))
     summary["messages"] += [
         f"The {100 * one['level']:g}% loss bound was passed {one['breaches']} times in {one['sessions']} sessions, "

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from conformal_nt.atomic import replacing
+from conformal_nt.atomic import locked, replacing
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.state import pack, unpack
@@ -112,6 +112,16 @@ def opened(path: Path, *, snapshot: bool = False) -> Iterator[Store]:
         else:
             upgrade_account(connection)
             yield Store(connection)
+
+
+def upgrade(path: Path) -> None:
+    """Migrate an account of an earlier format, for a writer that does not otherwise hold the lock of `paper run`."""
+    with _connected(path) as connection:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version < ACCOUNT_FORMAT:
+        refusal = InputError(f"{path} must be migrated from format {version}: stop the `paper run` that is using it")
+        with locked(Path(f"{path.resolve()}-lock"), refusal), _connected(path) as connection:
+            upgrade_account(connection)
 
 
 @contextmanager

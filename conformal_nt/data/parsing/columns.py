@@ -50,12 +50,18 @@ _USUAL = {
     "member": "member ismember inuniverse inindex",
     "weight": "weight weights targetweight",
     "sizer": "sizer book portfolio strategy",
+    "quantity": "quantity qty qtyquantity shares sharesheld units position pos positionsize netposition netqty size "
+    "contracts holding stuck stuckzahl anzahl bestand quantite cantidad quantidade",
+    "side": "side direction longshort positionside",
+    "market_value": "marketvalue mktval mktvalmarketvalue currentvalue positionvalue totalvalue value kurswert wert",
+    "cash": "cash cashbalance",
     "currency": "currency ccy",
     "group": "group sector gicssector assetclass industry category class",
     "ignore": "",
 }
 USUAL_NAMES = {column: names.split() for column, names in _USUAL.items()}
-_KNOWN = {name for names in USUAL_NAMES.values() for name in names} - {"from", "to", "end", "book"}  # tickers too
+_TICKERS_TOO = {"from", "to", "end", "book", "cash", "size", "pos"}
+_KNOWN = {name for names in USUAL_NAMES.values() for name in names} - _TICKERS_TOO
 _LETTERS = {"timestamp": "t", "symbol": "T", "open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 
 

@@ -1,0 +1,201 @@
+"""The positions and cash that a broker exports."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from decimal import Decimal
+
+import polars as pl
+
+from conformal_nt.data.parsing.columns import match_columns, missing_column, spelling
+from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
+from conformal_nt.data.parsing.opening import open_tables
+from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.symbols import as_text, with_labels
+from conformal_nt.data.parsing.table import LINE, Table
+from conformal_nt.errors import InputError
+from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
+
+LONG, SHORT = ["long", "l", "buy", "b", "bought"], ["short", "s", "sell", "sold", "sell short"]
+_CURRENCIES = "usd|eur|gbp|chf|jpy|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|brl|inr|cny|usdt|usdc"
+_CASH = (
+    rf"^\W*(?:(?:{_CURRENCIES}|total|net|free|settled)\W+)?(?:cash|bargeld|barbestand|liquidités|efectivo)"
+    rf"(?:\W*$|\W+(?:balance|and|cash|money|sweep|total|{_CURRENCIES})\b)|^\W*(?:{_CURRENCIES})\W*$"
+)
+_TOTAL = r"^\W*(?:(?:sub|grand)\W*)?(?:totals?|sum|summe|gesamt)(?:$|[\s:])|\s(?:sub)?totals?\W*$"
+_HOLDING_PERIOD = re.compile("term|period|gain")  # whose values are long and short too
+_SIDE_OR_KIND = ("type", "positiontype", "position")
+
+
+@dataclass(frozen=True)
+class Holdings:
+    name: str
+    positions: dict[str, Decimal]
+    """Signed, with each symbol's lots added up."""
+    cash: float
+    other_rows: list[str]
+    """Those with a value and no quantity, such as pending activity."""
+
+
+def read_holdings(
+    source: Source, options: ReadOptions = DEFAULT_READING, *, symbols: Collection[str] = (), cash: float | None = None
+) -> Holdings:
+    """Read a symbol and a quantity from each row, and the cash from a row or a column of its own.
+
+    `symbols` are the account's, some of which may look like cash or a total. `cash` overrides what the file says.
+    """
+    if cash is not None and not math.isfinite(cash):
+        raise InputError(f"--cash must be a finite number; the value is {cash}")
+    given, *others = open_tables(source, options, Loaded(pl.DataFrame(), name_of(source)))
+    if others:
+        raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
+    table = _with_kinds(_with_amounts(_canonical(_one_level(given), options), options), symbols)
+    held = with_labels(table.holding(table.frame.filter(kind="position")), "symbol")
+    _require_one(table.holding(table.frame.filter(pl.col("kind") != "total")), "account", "Keep the rows of one.")
+    counted = (pl.col("kind") == "cash") & (cash is None) | pl.col("symbol").is_in(list(symbols))
+    _require_one(table.holding(table.frame.filter(counted)), "currency", "Convert the cash, and give it with --cash.")
+    other_rows = with_labels(table.holding(table.frame.filter(kind="other")), "symbol").frame["symbol"].to_list()
+    return Holdings(table.name, _positions(held), _cash(table) if cash is None else cash, other_rows)
+
+
+def _one_level(table: Table) -> Table:
+    """A statement may list each position, and then the lots that make it up."""
+    for name in table.names:
+        if spelling(name) in ("levelofdetail", "datadiscriminator"):
+            level = as_text(table, name).str.strip_chars().str.to_lowercase().fill_null("")
+            if "summary" in level:
+                return table.holding(table.frame.filter(level != "lot"))
+    return table
+
+
+def _canonical(table: Table, options: ReadOptions) -> Table:
+    """The columns that matter under their own names, null where the file has none, and each row's other `words`."""
+    found = match_columns(table.name, table.names, ["symbol", "contract", "side", "currency", "close"], options)
+    if contract := found.pop("contract", None):
+        found.setdefault("symbol", contract)
+    free = [name for name in table.names if name not in found.values()]
+    words = [name for name in free if not holds_numbers(table.frame[name])]
+    for name in words:
+        if "side" not in found and not _HOLDING_PERIOD.search(spelling(name)) and "short" in _lower(table, name):
+            if spelling(name) not in _SIDE_OR_KIND:
+                raise InputError(
+                    f"{table.name}: {name!r} says that some rows are short. If that is the side of the position, pass "
+                    f"--columns side={name}; if not, --columns ignore={name}."
+                )
+            table = table.holding(table.frame.with_columns(_lower(table, name).replace(["cash", "margin"], None)))
+            found["side"] = name
+    free = [name for name in free if name != found.get("side") and not (name in words and spelling(name) == "position")]
+    found |= match_columns(table.name, free, ["quantity", "market_value", "cash"], options)
+    if account := next((name for name in free if spelling(name) in ("account", "accountnumber", "accountid")), None):
+        found["account"] = account
+    for column in ("symbol", "quantity"):
+        if column not in found:
+            raise missing_column(table.name, column, table.names)
+    columns = [
+        as_text(table, found[column]).str.strip_chars().replace("", None).alias(column)
+        if column in found
+        else pl.repeat(None, len(table.frame), dtype=pl.String, eager=True).alias(column)
+        for column in ("symbol", "quantity", "market_value", "cash", "close", "side", "currency", "account")
+    ]
+    texts = [_lower(table, name) for name in table.names if table.frame.schema[name] == pl.String]
+    frame = pl.DataFrame([table.frame[LINE], *columns])
+    return table.holding(frame.with_columns(words=pl.concat_list([pl.lit(None, pl.String), *texts])))
+
+
+def _with_amounts(table: Table, options: ReadOptions) -> Table:
+    """Prices and values are read too, since they can show which mark is the decimal one."""
+    amounts = ["quantity", "market_value", "cash", "close"]
+    code = rf"(?i)^(?:{_CURRENCIES})\s*|\s*(?:{_CURRENCIES})$"
+    frame = table.frame.with_columns(pl.col(amounts).str.replace_all(code, "").replace("", None))
+    # A total's label, or a remark, may stand where a number would.
+    is_label = pl.col("quantity").str.to_lowercase().str.contains(_TOTAL)
+    frame = frame.with_columns(
+        pl.when(~is_label).then("quantity"),
+        *(pl.when(pl.col(name).str.contains(r"\d")).then(name) for name in ("market_value", "close")),
+    )
+    table = table.holding(frame)
+    marked = pl.concat([frame[name] for name in amounts]).drop_nulls().str.extract(r"(\d*[.,][\d.,]*)").drop_nulls()
+    thousands = r"^[1-9]\d{0,2}\.\d{3}$"
+    if table.separator == ";" and not options.decimal and marked.str.contains(thousands).all():
+        for name in amounts[:3]:
+            rule, advice = "the point could mark decimals or thousands", "Pass --decimal comma or --decimal point."
+            table.refuse(pl.col(name).str.contains(".", literal=True), name, rule, advice)
+    return with_numbers(table, amounts, options)
+
+
+def _with_kinds(table: Table, symbols: Collection[str]) -> Table:
+    """Tell each row's `kind`: position, cash, total, or other."""
+    symbol, quantity, value = pl.col("symbol"), pl.col("quantity"), pl.col("market_value")
+
+    def says(pattern: str) -> pl.Expr:
+        in_any_cell = pl.col("words").list.eval(pl.element().str.contains(pattern)).list.any()
+        return symbol.str.to_lowercase().str.contains(pattern).fill_null(in_any_cell)
+
+    is_known = symbol.str.to_uppercase().is_in([one.upper() for one in symbols]).fill_null(False)
+    is_sweep = symbol.str.ends_with("**").fill_null(False) & quantity.is_null()  # a money market fund that holds it
+    is_named_cash = says(_CASH.rpartition("|^")[0]) | symbol.str.to_lowercase().str.contains(_CASH).fill_null(False)
+    rule = "this is one of the account's symbols, and could also be the cash"
+    is_unpriced = (quantity.is_not_null() & (value.is_null() | (value == quantity))).fill_null(False)
+    table.refuse(
+        is_known & is_named_cash & is_unpriced, "symbol", rule, "Call the cash row 'Cash balance', or give a value."
+    )
+    kind = (
+        pl.when(is_known & quantity.is_not_null()).then(pl.lit("position"))
+        .when(is_named_cash | is_sweep).then(pl.lit("cash"))
+        .when(says(_TOTAL) & ~is_known).then(pl.lit("total"))
+        .when(quantity.is_not_null()).then(pl.lit("position"))
+        .when(value.is_not_null() & symbol.is_not_null()).then(pl.lit("other"))
+        .otherwise(pl.lit("total"))
+    )  # fmt: skip
+    table = table.holding(table.frame.with_columns(kind=kind))
+    table.refuse(is_known & quantity.is_null() & (pl.col("kind") != "cash"), "quantity", "a position needs a quantity")
+    return table
+
+
+def _positions(table: Table) -> dict[str, Decimal]:
+    side, quantity = pl.col("side").str.to_lowercase(), pl.col("quantity")
+    table.refuse(~side.is_in(LONG + SHORT) & (quantity != 0), "side", "a side is long or short, or buy or sell")
+    table.refuse(side.is_in(LONG) & (quantity < 0), "quantity", "the side is long, but the quantity is negative")
+    rule, advice = "the value is negative, but the quantity is not", "Write a short as a negative quantity."
+    table.refuse(side.is_null() & (quantity > 0) & (pl.col("market_value") < 0), "market_value", rule, advice)
+    table = table.holding(
+        table.frame.with_columns(pl.when(side.is_in(SHORT)).then(-quantity.abs()).otherwise(quantity))
+    )
+    is_hedged = (quantity > 0) & (quantity.min().over("symbol") < 0)
+    table.refuse(is_hedged, "quantity", "the symbol is both long and short", "Put the net position in one row.")
+    positions: dict[str, Decimal] = defaultdict(Decimal)
+    for symbol, units in table.frame.select("symbol", "quantity").iter_rows():
+        positions[symbol] += Decimal(repr(units))
+    return {symbol: units for symbol, units in positions.items() if units}
+
+
+def _cash(table: Table) -> float:
+    advice = "Give the cash with --cash."
+    rows = table.holding(table.frame.filter(kind="cash"))
+    quantity, value = pl.col("quantity"), pl.col("market_value")
+    rule = "the cash row has a quantity and a value that differ"
+    rows.refuse((quantity != 0) & ((quantity - value).abs() > 0.01), "quantity", rule, advice)
+    amounts = rows.frame.select(pl.coalesce(value, "cash", quantity)).to_series()
+    rows.refuse(amounts.is_null(), "quantity", "the cash row has no amount", advice)
+    if len(amounts) > 1:
+        raise InputError(f"{rows.place(1)}: a second row of cash, which may or may not be part of the first. {advice}")
+    found = {*amounts, *table.frame["cash"].drop_nulls()}
+    if len(found) > 1:
+        raise InputError(f"{table.name}: the cash is given as both {min(found):,} and {max(found):,}. {advice}")
+    if not found:
+        raise InputError(f"{table.name}: there is no cash. Add a row whose symbol is Cash, or give it with --cash.")
+    return float(found.pop())
+
+
+def _require_one(table: Table, column: str, advice: str) -> None:
+    values = table.frame[column].str.to_uppercase()
+    for first in values.drop_nulls().head(1):
+        table.refuse(
+            values != first, column, f"the holdings must have one {column}, and an earlier row has another", advice
+        )
+
+
+def _lower(table: Table, name: str) -> pl.Series:
+    return as_text(table, name).str.strip_chars().str.to_lowercase()

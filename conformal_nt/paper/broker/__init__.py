@@ -1,0 +1,1 @@
+"""A broker's book that follows a paper account's newest weights."""
