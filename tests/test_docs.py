@@ -59,5 +59,6 @@ def test_the_links_and_options_that_a_page_names_exist(page):
     text = page.read_text()
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
     others = "out config help bars sizer follow json orders holdout scheduler jobs group no-all-starts"
+    others += " holdings cash capital send report-lag wait-seconds"
     known = {*map(flag, PaperSettings.__struct_fields__), *map(flag, others.split())}
     assert set(re.findall(r"(?<![\w|-])--[a-z][a-z-]+", text)) <= known

@@ -22,10 +22,11 @@ LONG, SHORT = ["long", "l", "buy", "b", "bought"], ["short", "s", "sell", "sold"
 _CURRENCIES = "usd|eur|gbp|chf|jpy|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|brl|inr|cny|usdt|usdc"
 _CASH = (
     rf"^\W*(?:(?:{_CURRENCIES}|total|net|free|settled)\W+)?(?:cash|bargeld|barbestand|liquidités|efectivo)"
-    rf"(?:\W*$|\W+(?:balance|and|cash|money|sweep|total|{_CURRENCIES})\b)|^\W*(?:{_CURRENCIES})\W*$"
+    rf"(?:\W*$|\W+(?:balance|and|cash|money|sweep|total|{_CURRENCIES})\b)"
 )
 _TOTAL = r"^\W*(?:(?:sub|grand)\W*)?(?:totals?|sum|summe|gesamt)(?:$|[\s:])|\s(?:sub)?totals?\W*$"
 _HOLDING_PERIOD = re.compile("term|period|gain")  # whose values are long and short too
+_OTHER_SYMBOLS = ("financialinstrument", "contract", "coin", "market", "wertpapier")
 _SIDE_OR_KIND = ("type", "positiontype", "position")
 
 
@@ -72,9 +73,10 @@ def _one_level(table: Table) -> Table:
 
 def _canonical(table: Table, options: ReadOptions) -> Table:
     """The columns that matter under their own names, null where the file has none, and each row's other `words`."""
-    found = match_columns(table.name, table.names, ["symbol", "contract", "side", "currency", "close"], options)
-    if contract := found.pop("contract", None):
-        found.setdefault("symbol", contract)
+    found = match_columns(table.name, table.names, ["symbol", "side", "currency", "close"], options)
+    for name in table.names:
+        if spelling(name) in _OTHER_SYMBOLS:
+            found.setdefault("symbol", name)
     free = [name for name in table.names if name not in found.values()]
     words = [name for name in free if not holds_numbers(table.frame[name])]
     for name in words:
@@ -135,16 +137,18 @@ def _with_kinds(table: Table, symbols: Collection[str]) -> Table:
 
     is_known = symbol.str.to_uppercase().is_in([one.upper() for one in symbols]).fill_null(False)
     is_sweep = symbol.str.ends_with("**").fill_null(False) & quantity.is_null()  # a money market fund that holds it
-    is_named_cash = says(_CASH.rpartition("|^")[0]) | symbol.str.to_lowercase().str.contains(_CASH).fill_null(False)
+    is_named_cash = says(_CASH) | symbol.str.to_lowercase().str.contains(f"^(?:{_CURRENCIES})$").fill_null(False)
     rule = "this is one of the account's symbols, and could also be the cash"
     is_unpriced = (quantity.is_not_null() & (value.is_null() | (value == quantity))).fill_null(False)
     table.refuse(
         is_known & is_named_cash & is_unpriced, "symbol", rule, "Call the cash row 'Cash balance', or give a value."
     )
+    is_last = pl.col(LINE) == pl.col(LINE).max()
+    is_bare_sum = symbol.is_null() & is_last & ((2 * quantity - quantity.sum()).abs() < 1e-6) & (pl.len() > 2)
     kind = (
         pl.when(is_known & quantity.is_not_null()).then(pl.lit("position"))
         .when(is_named_cash | is_sweep).then(pl.lit("cash"))
-        .when(says(_TOTAL) & ~is_known).then(pl.lit("total"))
+        .when(says(_TOTAL) & ~is_known | is_bare_sum).then(pl.lit("total"))
         .when(quantity.is_not_null()).then(pl.lit("position"))
         .when(value.is_not_null() & symbol.is_not_null()).then(pl.lit("other"))
         .otherwise(pl.lit("total"))

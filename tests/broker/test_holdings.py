@@ -23,6 +23,7 @@ SAME = {
         "Account Number,Symbol,Quantity,Current Value,Type\nZ1,SPAXX**,,$5000.25,Cash\nZ1,AAA,1200,$12000,Margin\n"
         "Z1,BBB,30.5,$61,Short\n"
     ),
+    "a bare sum": "Financial Instrument,Position\nAAA,1200\nBBB,-30.5\nCash,5000.25\n,6169.75\n",
     "a column of cash": "Instrument,Position,Term,Cash\nAAA,1200,Short,5000.25\nBBB,-30.5,Long,5000.25\n",
     "lots under their sums": (
         "Symbol,Quantity,LevelOfDetail\nAAA,1200,SUMMARY\nAAA,700,LOT\nAAA,500,LOT\nBBB,-30.5,SUMMARY\nUSD,5000.25,\n"
@@ -71,7 +72,7 @@ def test_a_stock_named_cash_is_a_position_only_where_its_value_shows_it(tmp_path
 
 def test_the_orders_take_the_holdings_to_the_newest_weights_and_leave_other_symbols_alone(mirror, tmp_path):
     held = {"S0": 100, "S3": 10.5, "S6": 400}
-    path = saved(tmp_path, "symbol,quantity\ns0,100\nS3,10.5\nS6,400\nGOLD,7\nCash,200000\n")
+    path = saved(tmp_path, "symbol,quantity\ns0,60\n\uff330.,40\nS3,10.5\nS6,400\nGOLD,7\nCash,200000\n")
     status = conformal_nt.paper_status(mirror.account, holdings=path)
     status.write_orders(tmp_path / "orders.csv")
     equity = 200_000 + sum(shares * mirror.closes[symbol] for symbol, shares in held.items())

@@ -8,14 +8,15 @@ import traceback
 from decimal import Decimal
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import conformal_nt
 from conformal_nt import InputError, RunError
 from conformal_nt.atomic import locked
 from conformal_nt.cli import main
-from tests.support.mirrors import CAPITAL, CONNECT, kill_syncs
-from tests.support.python_broker import LATER
+from tests.support.mirrors import CAPITAL, CONNECT, Mirror, kill_syncs, long_short_feed
+from tests.support.python_broker import LATER, VARIABLE
 from tests.support.released import FORMAT_1
 
 BRIEFLY = {"wait_seconds": 0.2}  # for an answer that never comes
@@ -143,6 +144,20 @@ def test_positions_that_differ_are_refused_until_adopted_and_a_split_is_then_kep
     assert len(mirror.books.orders) == 4
 
 
+def test_a_quantity_that_was_not_reached_before_a_split_is_sized_again(tmp_path, monkeypatch):
+    monkeypatch.setenv(VARIABLE, str(tmp_path / "broker.db"))
+    mirror = Mirror(long_short_feed(tmp_path, horizon=5), tmp_path / "broker.db")
+    mirror.books.set(conduct={"S6": {"refusal": "halted"}})
+    mirror.sync()
+    is_after = (pl.col("symbol") == "S6") & (pl.col("timestamp") > mirror.feed.dates[mirror.session])
+    prices = pl.col("open", "high", "low", "close")
+    mirror.feed.bars = mirror.feed.bars.with_columns(prices * pl.when(is_after).then(10).otherwise(1))
+    mirror.next_session()
+    mirror.books.set(conduct={})
+    (value,) = mirror.sync().orders["value"]
+    assert value == pytest.approx(float(sent(mirror, "S6")[0]) * mirror.closes["S6"] / 10, rel=0.15)
+
+
 def test_a_position_that_only_lags_cannot_be_adopted(mirror):
     mirror.books.set(conduct={"S6": {"position_lag": LATER}})
     mirror.sync()
@@ -163,6 +178,16 @@ def test_a_stale_decision_is_refused(mirror, monkeypatch):
     with pytest.raises(InputError, match=r"nothing was sent: the decision of .* is stale"):
         mirror.sync()
     assert mirror.books.orders == []
+
+
+def test_a_decision_is_stale_once_a_later_rebalance_is_overdue(tmp_path, monkeypatch):
+    monkeypatch.setenv(VARIABLE, str(tmp_path / "broker.db"))
+    mirror = Mirror(long_short_feed(tmp_path, deadline_hours=0), tmp_path / "broker.db")
+    predictions = tmp_path / "predictions.parquet"
+    mirror.feed.through(mirror.session, pl.read_parquet(predictions.read_bytes())).write_parquet(predictions)
+    mirror.next_session()
+    with pytest.raises(InputError, match="a later rebalance is due"):
+        mirror.sync()
 
 
 def test_what_only_one_side_knows_is_reported_and_left_alone(mirror):

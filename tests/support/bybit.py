@@ -66,7 +66,7 @@ class Exchange:
             "baseCoin": symbol.removesuffix("USDT"), "quoteCoin": "USDT", "settleCoin": "USDT",
             "leverageFilter": {"minLeverage": "1", "maxLeverage": "10", "leverageStep": "1"},
             "priceFilter": {"minPrice": "0.01", "maxPrice": "99999", "tickSize": "0.01"},
-            "lotSizeFilter": {"maxOrderQty": "9999", "minOrderQty": "0.001", "qtyStep": "0.001", "minNotionalValue": "5"},
+            "lotSizeFilter": {"maxOrderQty": "99", "minOrderQty": "0.001", "qtyStep": "0.001", "minNotionalValue": "5"},
             "unifiedMarginTrade": True, "fundingInterval": 480,
         }  # fmt: skip
 

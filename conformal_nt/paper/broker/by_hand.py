@@ -1,6 +1,7 @@
 """The orders that take a broker's exported holdings to the account's newest weights."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from decimal import Decimal
@@ -94,7 +95,7 @@ def _known(holdings: Holdings, symbols: Collection[str]) -> tuple[dict[str, Deci
 
 def _parts(symbol: str) -> tuple[str, ...]:
     """BRK.B, BRK-B and brk b are one symbol."""
-    return tuple(re.findall(r"[^\W_]+", symbol.upper()))
+    return tuple(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", symbol).upper()))
 
 
 def _may_be_the_same(one: tuple[str, ...], other: tuple[str, ...]) -> bool:

@@ -51,7 +51,7 @@ class Rebalance:
             close = decision.closes.get(listing.symbol, 0.0)
             quote = self.prices[name] = quotes.get(name, close)
             weight = decision.weights.get(listing.symbol, 0.0) if listing.is_current else 0.0
-            if weight and not close / FURTHEST_QUOTE <= quote <= close * FURTHEST_QUOTE:
+            if weight and _are_far_apart(quote, close):
                 self.blocked[name] = (
                     f"the broker's price of {quote:.6g} is far from the last close of {close:.6g}: it may be another "
                     "instrument, another unit or a split"
@@ -108,7 +108,9 @@ class Rebalance:
         assert self.decision.day is not None
         day, capital, notional = self.decision.day, self.record.connection.capital, self._notional(listing.id)
         sized = self.record.targets.get((day, listing.id))
-        if sized and (sized.weight, sized.capital) == (weight, capital):
+        # A quantity that is still being worked must not outlive a split.
+        is_outdated = sized and sized.quantity != held and _are_far_apart(sized.notional, notional)
+        if sized and (sized.weight, sized.capital) == (weight, capital) and not is_outdated:
             return sized
         quantity = self.decision.quantity(listing.symbol, self.equity, notional, listing.step, held) if weight else FLAT
         return Target(day, listing.id, listing.symbol, weight, capital, quantity, notional)
@@ -144,3 +146,7 @@ class Rebalance:
 
     def _value(self, quantities: Positions) -> float:
         return sum(abs(float(quantity)) * self._notional(name) for name, quantity in quantities.items())
+
+
+def _are_far_apart(price: float, other: float) -> bool:
+    return max(price, other) > FURTHEST_QUOTE * min(price, other)
