@@ -19,6 +19,11 @@ def dates(days: Sequence[int] | Ints) -> pl.Series:
     return pl.Series("timestamp", np.asarray(days, np.int32)).cast(pl.Date)
 
 
+def market_volatility(returns: Floats) -> Floats:
+    """At each session, over the month that ends with it."""
+    return pl.Series(returns, nan_to_null=True).rolling_std(MARKET_WINDOW, min_samples=MARKET_WINDOW // 2).to_numpy()
+
+
 class Decision(NamedTuple):
     row: int
     columns: Ints
@@ -56,6 +61,8 @@ class Cells:
         start = pipeline.schedule.start
         from_start = 0 if start is None else min(int(self.days.searchsorted(start)), len(self.days) - 1)
         self.start_row, self.first_row = from_start, self.decisions[0].row if self.decisions else from_start
+        if journal.marks:  # a strategy that was loaded has a book before its next decision
+            self.first_row = int(self.days.searchsorted(journal.marks[0].day))
 
     @property
     def decisions(self) -> list[Decision]:
@@ -81,8 +88,8 @@ class Cells:
 
     def by_session(self, values: Floats | Bools) -> Floats:
         """Each session's sum."""
-        running = np.concatenate(([0.0], values.cumsum(dtype=np.float64)))
-        sums: Floats = np.diff(running.take(self.starts))
+        sums, has_cells = np.zeros(len(self.days)), np.diff(self.starts) > 0
+        sums[has_cells] = np.add.reduceat(values, self.starts[:-1][has_cells], dtype=np.float64)
         return sums
 
     def session_means(self, values: Floats) -> Floats:
@@ -126,8 +133,7 @@ class Cells:
         if self.entries[0].regime is not None:
             return "regime series", np.array([entry.regime for entry in self.entries], float)
         if self.has_bars:
-            daily = pl.Series(self.session_means(self.returns), nan_to_null=True)
-            return "market volatility", daily.rolling_std(MARKET_WINDOW, min_samples=MARKET_WINDOW // 2).to_numpy()
+            return "market volatility", market_volatility(self.session_means(self.returns))
         resolved = pl.Series(self.session_means(np.abs(self.actual)), nan_to_null=True).shift(self.horizon + 1)
         return "size of resolved returns", resolved.rolling_mean(MARKET_WINDOW, min_samples=1).to_numpy()
 

@@ -1,5 +1,6 @@
 """The settings that a run really used, with the defaults that it worked out."""
 
+from collections.abc import Collection
 from typing import Any
 
 from conformal_nt.assembly import maintenance_margin
@@ -28,7 +29,8 @@ def settings_in_force(
     rules, forecaster = pipeline.portfolios.rules, pipeline.forecaster
     group = Settings if traded else SizingOptions if rules else IntervalOptions
     sides = 2 if getattr(pipeline.portfolios.selection, "balanced", False) else 1
-    cap = min(DEFAULT_CAP / min(settings.top_k, max(pipeline.market.listings.live, 1)), 1.0) * settings.gross / sides
+    usual_size = min(settings.top_k, max(pipeline.market.listings.live // sides, 1))
+    cap = min(DEFAULT_CAP / usual_size, 1.0) * settings.gross / sides
     values = settings.to_json() | {
         "selection": plugin_name(settings.selection_in_force),
         "schedule": settings.schedule or settings.horizon,
@@ -52,12 +54,15 @@ def settings_in_force(
         "cash": traded or bool(settings.impact),
         "all_starts": len(rules) > 1,
     }
+    names = [name for name in (*group.__struct_fields__, "predictions") if used.get(name, True)]
+    return given_settings(values, names)
+
+
+def given_settings(values: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """The values of these options, without those that are off."""
     usual_values = OFF_WHEN | {name: getattr(DEFAULT_READING, name) for name in ReadOptions.__struct_fields__}
     return {
         name: value
         for name, value in values.items()
-        if (name in group.__struct_fields__ or name == "predictions")
-        and used.get(name, True)
-        and (value or name == "cost_bps")
-        and value != usual_values.get(name)
+        if name in names and (value or name == "cost_bps") and value != usual_values.get(name)
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import conformal_nt
-from conformal_nt.cli.options import Bars, with_options
+from conformal_nt.cli.options import Bars, BriefHelp, with_options
 from conformal_nt.errors import InputError
 from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
 
@@ -21,7 +21,7 @@ EXIT_STATUS = {"current": 0, "waiting": 3, "stale": 4}
 app = typer.Typer(help="Run one sizer forward on a simulated account.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(PaperSettings, without=(*NOT_ON_PAPER, "all_starts"))
 def init(
     account: Account,
@@ -36,7 +36,7 @@ def init(
     _show(conformal_nt.paper_init(account, bars, sizer=sizer, **options))
 
 
-@app.command()
+@app.command(cls=BriefHelp)
 @with_options(PaperSettings, without=set(PaperSettings.option_names()) - set(CHANGEABLE))
 def run(
     account: Account,
@@ -84,7 +84,7 @@ def status(
 @app.command()
 def report(account: Account, out: Annotated[Path, typer.Option(help="The folder for the results.")]) -> None:
     """Write the run folder that `compare` writes."""
-    from conformal_nt.cli.terminal import show_run
+    from conformal_nt.cli.run_summary import show_run
 
     show_run(conformal_nt.paper_report(account, out=out), out)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_rivals, replay
 from conformal_nt.settings.base import flag
+from conformal_nt.settings.keywords import IntervalKeywords, SizingKeywords
 from conformal_nt.settings.run import DEFAULT_SIZERS, IntervalOptions, Settings, SizingOptions
 from conformal_nt.sizing.portfolios import TRADED
 
@@ -30,13 +31,13 @@ def calibrate(
     *,
     out: str | Path | None = None,
     progress: Progress = on_terminal,
-    **options: Any,
+    **options: Unpack[IntervalKeywords],
 ) -> Run:
     """Issue an interval for each prediction, from resolved labels only, and measure where they hold.
 
     `options` are those of the command, as in `horizon=5, calibrator="aci"`.
     """
-    settings = Settings.from_options(options | {"predictions": predictions})
+    settings = Settings.from_options({**options, "predictions": predictions})
     settings.refuse_beyond(IntervalOptions, "calibrate", "predictions")
     check_folder(out, "calibrate")
     inputs = load_inputs(bars, settings, "calibrate")
@@ -51,10 +52,10 @@ def study(
     *,
     out: str | Path | None = None,
     progress: Progress = on_terminal,
-    **options: Any,
+    **options: Unpack[SizingKeywords],
 ) -> Run:
     """Compare sizers on the predictions' own labels, with no engine: the quick first look."""
-    settings = Settings.from_options(options | {"predictions": predictions})
+    settings = Settings.from_options({**options, "predictions": predictions})
     settings.refuse_beyond(SizingOptions, "study", "predictions")
     check_folder(out, "study")
     inputs = load_inputs(bars, settings, "study")
@@ -72,10 +73,12 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
             reason = "sparse predictions set their own dates" if sparse else "labels span one horizon; pass --bars"
             raise InputError(f"{flag(option)} cannot be honoured in this study: {reason}")
     settings = inputs.settings = given.replace(sizers=sizers)
-    one_each_date = replace(inputs, settings=settings.replace(schedule=1))
-    pipeline, journal = replay(one_each_date if sparse else inputs, progress)
-    if sparse:
-        _space_out(journal, settings.horizon)
+    pipeline, journal = replay(replace(inputs, settings=settings.replace(schedule=1)) if sparse else inputs, progress)
+    if sparse and _space_out(journal, settings.horizon) and settings.buffer > 1:
+        raise InputError(
+            "--buffer cannot be honoured in this study: it leaves out sparse predictions that come less than a "
+            "horizon apart. Use `compare`, or keep one date for each horizon"
+        )
     results = Results(inputs, pipeline, journal, make_instruments(inputs))
     if sparse and not panel:
         results.sessions_per_year = 252.0
@@ -88,9 +91,9 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
     return results
 
 
-def _space_out(journal: Journal, horizon: int) -> None:
-    """Sparse predictions rebalance whenever they come; drop those that would overlap the period before."""
-    last = None
+def _space_out(journal: Journal, horizon: int) -> int:
+    """Sparse predictions rebalance whenever they come; drop, and count, those that would overlap the period before."""
+    last, dropped = None, 0
     for row, entry in enumerate(journal.entries):
         if TRADED in entry.targets:
             today = date_of(entry.day)
@@ -98,3 +101,5 @@ def _space_out(journal: Journal, horizon: int) -> None:
                 last = today
             else:
                 journal.entries[row] = entry._replace(targets={})
+                dropped += 1
+    return dropped

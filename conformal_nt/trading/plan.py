@@ -180,7 +180,9 @@ class Plan(Stateful):
     def end_round(self, quotes: Quotes) -> None:
         """Keep only what a later round can do more about."""
         held = self.ledger.held
-        sale_waits = any(_reduces(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting)
+        sale_waits = bool(self.unfunded) and any(
+            _reduces(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting
+        )
         for symbol in self.wanted.keys() & quotes.keys():
             goes_on = sale_waits if symbol in self.unfunded else symbol in self.unfinished
             if not goes_on or self.wanted[symbol] == held(symbol):
@@ -215,7 +217,7 @@ class Plan(Stateful):
                 self.step(symbol, quote, equity),
             )
             target = weight * equity
-            within_band = held and weight and abs(target - float(held) * notional) < self.rules.band * invested
+            within_band = abs(target - float(held) * notional) < self.rules.band * invested and float(held) * weight > 0
             if not weight:
                 wanted = FLAT
             elif within_band or not notional:
@@ -281,7 +283,8 @@ class Plan(Stateful):
         if not (instrument.min_notional or instrument.min_quantity or self.rules.costs.minimum):
             return True
         value = float(size) * instrument.notional(order.quote)
-        if order.quantity < 0 and not instrument.settles_daily and value < order.fee:
+        flips = self.wanted.get(order.symbol, FLAT) * self.ledger.held(order.symbol) < 0
+        if order.quantity < 0 and not instrument.settles_daily and value < order.fee and not flips:
             return False  # a minimum fee above a tiny sale's proceeds would overdraw an account that has no cash
         closes_it = order.quantity == -self.ledger.held(order.symbol)
         return closes_it or (value >= instrument.min_notional and size >= instrument.min_quantity)

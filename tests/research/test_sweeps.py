@@ -1,8 +1,10 @@
+import re
+
 import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt import InputError
+from tests.support.errors import refused
 from tests.support.markets import QUICK, noisy_predictions, write_registry
 
 GRID = """
@@ -49,12 +51,12 @@ def test_engine_cells_share_one_forecast_and_a_failed_cell_loses_no_other(tmp_pa
 
 
 def test_the_choice_never_sees_the_holdout(tmp_path, steady_market):
-    later = pl.col("timestamp") >= pl.date(2001, 6, 1)
+    later = pl.col("timestamp") >= pl.date(2001, 5, 1)
     changed = pl.concat(
         [steady_market.filter(~later), conformal_nt.simulate_bars(12, 500, seed=5, churn=0).filter(later)]
     )
     table = QUICK | {"mode": "study", "grid": {"data": [{"bars": steady_market}, {"bars": changed}]}}
-    run = conformal_nt.sweep(table, out=tmp_path, holdout="2001-06-01", jobs=1)
+    run = conformal_nt.sweep(table, out=tmp_path, holdout="2001-05-01", jobs=1)
     one, other = (run.cells.filter(cell=f"data={number}").drop("cell") for number in (1, 2))
     assert one.drop("per_year").equals(other.drop("per_year"))
     assert run.summary["holdout"]["periods"] > 20
@@ -65,10 +67,12 @@ def test_more_trials_deflate_the_same_sharpe_ratio():
     from conformal_nt.research.sweeps.ranking import ranked
 
     def best(count):
-        shared = {"per_year": 12, "periods": 120, "skew": 0, "kurtosis": 3, "baseline": "equal", "difference": 1}
-        return ranked([shared | {"sharpe": 0.8 * (n % 2), "p_value": 0.01} for n in range(count)], count).row(
-            0, named=True
-        )
+        shared = {"per_year": 12, "periods": 120, "baseline": "equal", "difference": 1, "p_value": 0.01, "warnings": []}
+        trials = [
+            shared | {"sharpe": ratio, "edges": [{"ratio": ratio / 12**0.5, "skew": 0, "kurtosis": 3}] * 2}
+            for ratio in [0.8, 0.0] * (count // 2)
+        ]
+        return ranked(trials, count).row(0, named=True)
 
     assert best(2)["deflated"] > 0.9 > 0.5 > best(100)["deflated"]
     assert (best(2)["p_value"], best(100)["p_value"]) == (0.02, 1.0)
@@ -107,7 +111,7 @@ def test_a_dask_cluster_gives_the_same_results(tmp_path, market, comparison):
     ],
 )
 def test_a_bad_grid_is_refused_with_the_cause(tmp_path, table, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         conformal_nt.sweep(table, out=tmp_path)
 
 
@@ -125,3 +129,17 @@ def test_each_label_of_a_run_log_is_cached_under_its_own_predictions(tmp_path, s
     conformal_nt.sweep(table, out=tmp_path / "out", jobs=1)
     write("b", 2)
     assert conformal_nt.sweep(table, out=tmp_path / "out", jobs=1).summary["cells_from_cache"] == 1
+
+
+@pytest.mark.parametrize(
+    ("skill", "said"), [(0, "does not stand clear"), (0.012, "stands clear"), (0.1, "^Probable leakage")]
+)
+def test_a_sweep_tells_a_rising_market_from_skill_and_skill_from_a_leak(tmp_path, skill, said):
+    bars = conformal_nt.simulate_bars(14, 900, seed=1, churn=0)
+    rising = bars.with_columns(pl.col("close") * 1.002 ** pl.col("timestamp").rank("dense"))
+    predictions = noisy_predictions(rising, skill=skill)
+    table = {"predictions": predictions, "horizon": 5, "sizers": "equal", "grid": {"top_k": [3, 6]}}
+    run = conformal_nt.sweep(table, out=tmp_path, jobs=1)
+    assert run.cells["sharpe"].min() > 2
+    assert re.search(said, run.verdict)
+    assert (run.cells["warnings"].list.len() > 0).all() == (skill == 0.1)

@@ -41,6 +41,10 @@ def trade(bars, prediction, **options):
     defaults = {"horizon": 1, "top_k": 1, "cash": 10_000, "cost_bps": 0, "sizers": ["equal"], "drop_unmatched": True}
     options = defaults | options
     predictions = table(prediction=prediction).with_columns(pl.col("prediction") / 1e5)
+    if bars.filter(pl.col("timestamp") > predictions["timestamp"].max())["timestamp"].n_unique() > options["horizon"]:
+        # The window would end early. A forecast at the last close keeps it open, and nothing can fill after that.
+        last = bars.filter(timestamp=bars["timestamp"].max()).select("timestamp", "symbol", prediction=-1e-5)
+        predictions = pl.concat([predictions, last])
     return conformal_nt.compare(
         bars, predictions=predictions, calibrator=ready_calibrator(options["horizon"]), **options
     )
@@ -74,6 +78,11 @@ def only(run, name, sizer):
     return frame.filter(sizer=sizer) if "sizer" in frame.columns else frame
 
 
+def in_window(run, frame):
+    first, last = (datetime.date.fromisoformat(run.summary["window"][end]) for end in ("first", "last"))
+    return frame.filter(pl.col("timestamp").is_between(first, last))
+
+
 def write_registry(folder, labels):
     """A run log's registry, with one validation set for each hash in `labels`."""
     with closing(sqlite3.connect(folder / "registry.db")) as registry, registry:
@@ -102,11 +111,11 @@ def favouring(bars, *symbols):
     )
 
 
-def with_actions(bars, seed, stated):
+def with_actions(bars, seed, stated, rarity=1):
     """Bars as quoted around random splits and dividends, which columns state or only `adj_close` shows; and those."""
     rng, parts, events = np.random.default_rng(seed), [], {}
     for (symbol,), rows in bars.partition_by("symbol", as_dict=True).items():
-        draw = rng.random(rows.height)
+        draw = rng.random(rows.height) * rarity
         draw[0] = 1
         ratio = np.where(draw < 0.02, rng.choice([2, 3, 1.5, 10, 0.1, 0.25], rows.height), 1.0)
         paid_share = np.where((draw >= 0.02) & (draw < 0.06), rng.uniform(0.002, 0.03, rows.height), 0.0)
@@ -119,3 +128,58 @@ def with_actions(bars, seed, stated):
         shown = {"split": ratio, "dividend": dividend} if stated else {"adj_close": rows["close"] * 0.37}
         parts.append(quoted.with_columns(**shown))
     return pl.concat(parts).sort("timestamp", "symbol"), events
+
+
+def signed_predictions(bars, seed=0):
+    """Noise around zero, which keeps about half of its value for five sessions."""
+    noise = np.random.default_rng(seed).normal(0, 0.01, bars.height)
+    smooth = pl.col("noise").ewm_mean(half_life=5).over("symbol")
+    return bars.with_columns(noise=noise).select("timestamp", "symbol", prediction=smooth)
+
+
+def sectors(bars, count=3):
+    symbols = bars["symbol"].unique().sort()
+    return pl.DataFrame({"symbol": symbols, "group": [f"G{number % count}" for number in range(len(symbols))]})
+
+
+def spells(bars):
+    """A universe that S01 leaves, S02 joins, S03 leaves and joins again, and S04 is never in."""
+    dates = bars["timestamp"].unique().sort()
+    early, late = dates[len(dates) * 11 // 20], dates[len(dates) * 7 // 10]
+    special = {"S01": [(None, early)], "S02": [(early, None)], "S03": [(None, early), (late, None)], "S04": []}
+    rows = [
+        (symbol, start or dates[0], end)
+        for symbol in bars["symbol"].unique().sort()
+        for start, end in special.get(symbol, [(None, None)])
+    ]
+    return pl.DataFrame(rows, {"symbol": pl.String, "start": pl.Date, "end": pl.Date}, orient="row")
+
+
+def every_option(bars, folder):
+    """A long-short book with each option of a study on. Its tables are files in `folder`."""
+    terms = pl.DataFrame({"symbol": ["S00", "S05"], "shortable": [False, True], "borrow_bps": [None, 900]})
+    tables = {"universe": spells(bars), "groups": sectors(bars), "instruments": terms}
+    for name, frame in tables.items():
+        frame.write_csv(folder / f"{name}.csv")
+    return {name: folder / f"{name}.csv" for name in tables} | {
+        "selection": "long-short",
+        "buffer": 1.5,
+        "tranches": 2,
+        "gross": 1.6,
+        "max_group_weight": 0.7,
+        "min_traded_value": 4e7,
+        "impact": 0.5,
+        "borrow_bps": 200,
+        "risk_free": 0.03,
+        "target_vol": 0.08,
+        "max_leverage": 1.5,
+    }
+
+
+def held(run, sizer="equal"):
+    """Each rebalance's targets that are not zero, by date and symbol."""
+    weights = only(run, "weights", sizer).filter(pl.col("weight") != 0)
+    return {
+        date: dict(rows.select("symbol", "weight").rows())
+        for (date,), rows in weights.partition_by("timestamp", as_dict=True).items()
+    }
