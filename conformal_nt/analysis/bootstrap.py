@@ -48,7 +48,7 @@ def sharpe_differences(excess: Floats, pairs: list[tuple[int, int]], block: int)
         paired = influence[..., left] - influence[..., right]
         if widened is not None:
             paired -= widened / 2 * ((second - 2 * mean * first) / variance)[..., left]
-        return ratio[:, left] - ratio[:, right], np.maximum(paired.std(1) / blocks**0.5, 1e-300)
+        return ratio[:, left] - ratio[:, right], np.maximum(paired.std(1) / blocks**0.5, 1e-12)
 
     difference, error = (value[0] for value in statistic(moments[None]))
     draws = np.random.default_rng(0).integers(count, size=(REPLICATES, blocks))

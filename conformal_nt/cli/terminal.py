@@ -8,6 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from conformal_nt.report.repairs import repair_sentences
 from conformal_nt.report.tables import TextTable, formatted
 
 if TYPE_CHECKING:
@@ -105,8 +106,7 @@ def show_check(check: "DataCheck") -> None:
 
 
 def show_repairs(repairs: dict[str, int], notes: list[str]) -> None:
-    if repairs:
-        counted = (f"{name.replace('_', ' ').replace('.', ': ')} {count:,}" for name, count in repairs.items())
-        console.print(f"Repairs and fallbacks: {'; '.join(counted)}.", style="dim")
+    for sentence in repair_sentences(repairs):
+        console.print(sentence, style="dim")
     for note in notes:
         console.print(f"Note: {note}", style="dim")

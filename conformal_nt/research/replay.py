@@ -47,7 +47,8 @@ def replay(inputs: Inputs, progress: Progress = silent) -> tuple[Pipeline, Journ
 def add_rivals(results: Results, progress: Progress) -> None:
     """Calibrate the run's own forecasts again, with each of `--versus`."""
     inputs, settings = results.inputs, results.settings
-    if rivals := [name for name in settings.versus if name != plugin_name(settings.calibrator)]:
+    rivals = [name for name in settings.versus if name != plugin_name(settings.calibrator)]
+    if rivals and results.cells.issued.any():
         forecasts = results.cells.intervals().select(pl.exclude(r"^(lower|upper).*$"))
         tables = replace(inputs.tables, predictions=forecasts, outcomes_from_predictions=True)
         plain = settings.replace(predictions=forecasts, model="ridge", prediction_kind="return", sizers=(), levels=())
