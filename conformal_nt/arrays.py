@@ -39,3 +39,9 @@ def scattered(values: Floats, slots: Ints, size: int) -> Floats:
     section = np.full(size, np.nan)
     section[slots] = values
     return section
+
+
+def clipped(values: Floats, least: float | Floats, most: float | Floats) -> Floats:
+    """As `np.clip`, but several times as fast on a short array."""
+    raised: Floats = np.maximum(values, least)
+    return np.minimum(raised, most)

@@ -1,6 +1,5 @@
 """A run's tables and summary, put together from its journal. Every figure describes the window."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -100,13 +99,12 @@ class Results:
         """The summary and the tables."""
         settings, cells = self.settings, self.cells
         calibrations = {plugin_name(settings.calibrator): cells} | self.rivals
-        with ThreadPoolExecutor(1) as beside:  # polars and numpy let go of the interpreter while they work
-            signal, intervals = beside.submit(measure_signal, cells), beside.submit(cells.intervals)
-            coverage = coverage_tables(calibrations, settings.coverage)
-            summary, sized = (
-                self._sizers() if self.periods else ({"verdict": coverage_verdict(coverage, settings.coverage)}, {})
-            )
-        tables = {"intervals": intervals.result()} | self.tables | sized | coverage | signal.result().tables
+        # No second thread: it might collect a finished engine's objects, which only their own thread may free.
+        signal, coverage = measure_signal(cells), coverage_tables(calibrations, settings.coverage)
+        summary, sized = (
+            self._sizers() if self.periods else ({"verdict": coverage_verdict(coverage, settings.coverage)}, {})
+        )
+        tables = {"intervals": cells.intervals()} | self.tables | sized | coverage | signal.tables
         tables["repairs"] = repairs_table(self.inputs.repaired_bars, self.journal.read_repairs + self.journal.repairs)
         unbounded = int(np.count_nonzero(np.isinf(cells.width) & cells.in_window))
         counts = self.inputs.repairs | self.counts | {"unbounded_intervals": unbounded}
@@ -115,8 +113,8 @@ class Results:
             "verdict": " ".join([*self.warnings, summary["verdict"]]),
             "warnings": self.warnings,
             "window": {"first": str(date_of(cells.days[cells.first_row])), "last": str(date_of(self.last_day))},
-            "signal": signal.result().tested,
-            "ic": signal.result().published,
+            "signal": signal.tested,
+            "ic": signal.published,
             "calibrators": {row.pop("calibrator"): row for row in tables["calibrators"].to_dicts()},
             "data": {
                 "symbols": len(cells.symbols),

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints, grown
+from conformal_nt.arrays import Floats, Ints, clipped, grown
 from conformal_nt.conformal import tails
 from conformal_nt.conformal.dtaci import DtAci
 from conformal_nt.conformal.groups import ByGroup, ByRegime, BySymbol, Grouping, Pooled
@@ -242,7 +242,7 @@ class Calibrator(Stateful):
         """
         if isinstance(miss_rate, float) and miss_rate == 1 - self.coverage:
             return coverage
-        power = np.log(np.minimum(np.maximum(miss_rate, 1e-300), 1.0)) / math.log(1 - self.coverage)
+        power = np.log(clipped(np.asarray(miss_rate), 1e-300, 1.0)) / math.log(1 - self.coverage)
         steered: Floats = 1 - (1 - coverage) ** power
         return steered
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats
+from conformal_nt.arrays import Bools, Floats, clipped
 from conformal_nt.state import Stateful, record
 
 # docs/intervals.md gives the reason for each constant.
@@ -61,7 +61,7 @@ class Skill(Stateful):
         if not len(slots):
             return
         offset = claim.offset.take(slots)
-        surprise = np.minimum(np.maximum(surprise.take(slots), -SURPRISE_CAP), SURPRISE_CAP)
+        surprise = clipped(surprise.take(slots), -SURPRISE_CAP, SURPRISE_CAP)
         kept = 1 - 1 / MEMORY
         self.offset_squares = kept * self.offset_squares + float(offset.dot(offset)) / len(slots)
         self.products = kept * self.products + float(offset.dot(surprise)) / len(slots)

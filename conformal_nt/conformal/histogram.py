@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints, grown
+from conformal_nt.arrays import Floats, Ints, clipped, grown
 from conformal_nt.conformal.limits import Limits
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
@@ -93,7 +93,7 @@ class Histogram(Stateful):
 
     def _bin(self, sessions: list[Floats]) -> None:
         places = (np.arcsinh(SHARPNESS * np.concatenate(sessions)) + REACH) * (BINS / (2 * REACH))
-        bins = np.minimum(np.maximum(places, 0), BINS - 1).astype(np.int64)
+        bins = clipped(places, 0, BINS - 1).astype(np.int64)
         kept = (1 - 1 / self.memory) ** len(sessions)
         self.sessions += len(sessions)
         weights = kept * self.weights + np.bincount(bins, minlength=BINS)

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, Ints, grown
+from conformal_nt.arrays import Bools, Floats, Ints, clipped, grown
 from conformal_nt.conformal.groups import ByRegime
 from conformal_nt.conformal.sections import Forecast
 from conformal_nt.state import Stateful
@@ -70,7 +70,7 @@ class Aci(Stateful):
         pools = len(self.miss_rates)
         labels, misses = np.bincount(groups, minlength=pools), np.bincount(groups, missed, pools)
         moved = self.miss_rates + self.gamma * (target * (labels > 0) - misses / np.maximum(labels, 1))
-        self.miss_rates = np.minimum(np.maximum(moved, LEAST_MISS_RATE), 1 - LEAST_MISS_RATE)
+        self.miss_rates = clipped(moved, LEAST_MISS_RATE, 1 - LEAST_MISS_RATE)
 
 
 class Tracking(Stateful):
@@ -117,7 +117,7 @@ class Tracking(Stateful):
         self.gap = 0
         share = int(np.count_nonzero(missed)) / count
         moved = self.by_symbol.take(slots) + SYMBOL_STEP * pace * (missed - share)
-        self.by_symbol[slots] = np.minimum(np.maximum(moved, -SYMBOL_LIMIT), SYMBOL_LIMIT)
+        self.by_symbol[slots] = clipped(moved, -SYMBOL_LIMIT, SYMBOL_LIMIT)
         excess = pace * (share - target)
         self.panel = _within((1 - PANEL_LEAK) * self.panel + PANEL_STEP * excess, PANEL_LIMIT)
         self.by_regime[regime] = _within(self.by_regime[regime] + REGIME_STEP * excess, REGIME_LIMIT)

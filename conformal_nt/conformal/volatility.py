@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, Ints, grown, known
+from conformal_nt.arrays import Bools, Floats, Ints, clipped, grown, known
 from conformal_nt.state import Stateful
 
 # The exponential averages that are kept of each symbol, and their spans in bars.
@@ -119,14 +119,15 @@ class Volatility(Stateful):
         self, slots: slice | Ints, returns: Floats, true_range: Floats | None, mean_returns: Floats | None
     ) -> Floats:
         """Today's value of everything in `SPANS`, capped so that no one bar can steer an average."""
-        move = np.log1p(np.maximum(returns[slots], WORST_RETURN))
+        floored = np.maximum(returns[slots], WORST_RETURN)
+        move: Floats = np.log1p(floored)
         typical = self.typical_size or _median_size(move)
         cap = CAP * (typical + self.trust[slots] * (self.usual[slots] - typical))
-        move = _within(move, cap)
+        move = clipped(move, -cap, cap)
         if mean_returns is None:
             mean, surprise = move, np.abs(move - self.drift[slots])
         else:
-            mean, surprise = _within(mean_returns[slots], cap), np.abs(move)
+            mean, surprise = clipped(mean_returns[slots], -cap, cap), np.abs(move)
         span = RANGE_PER_MOVE * surprise
         if true_range is not None:
             given = true_range[slots]
@@ -152,8 +153,9 @@ class Volatility(Stateful):
             size_year / (self.typical_size or LEAST),
         )
         trends = (np.abs(return_quarter) * SPANS["return_quarter"] ** 0.5, return_week * SPANS["return_week"] ** 0.5)
-        in_usual_moves = _within(np.divide(trends, size_year), TREND_CAP)
-        signals = np.concatenate((np.log(np.add(ratios, RATIO_FLOOR)), in_usual_moves))  # as in `signal_weights`
+        in_usual_moves = clipped(np.array(trends) / size_year, -TREND_CAP, TREND_CAP)
+        log_ratios: Floats = np.log(np.array(ratios) + RATIO_FLOOR)
+        signals = np.concatenate((log_ratios, in_usual_moves))  # as in `signal_weights`
         effects = self.weights.dot(signals)
         of_panel = float(effects[1].dot(moving)) / count if count else 0.0
         own = size_year * np.exp(effects[0] + (of_panel - self.neutral))
@@ -165,10 +167,6 @@ class Volatility(Stateful):
         self.drift[slots] = trust * return_years * evidence / (evidence + DRIFT_DOUBT * DEVIATION_PER_MOVE**2)
         self.age[slots], self.trust[slots], self.own[slots], self.still[slots] = age, trust, own, still
         self.usual[slots] = np.maximum(size_year, size_week)
-
-
-def _within(values: Floats, limit: float | Floats) -> Floats:
-    return np.minimum(np.maximum(values, -limit), limit)  # several times as fast as np.clip on a short array
 
 
 def _median_size(moves: Floats) -> float:

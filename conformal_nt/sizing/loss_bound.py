@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, Ints
+from conformal_nt.arrays import Bools, Floats, Ints, clipped
 from conformal_nt.conformal import Forecast
 from conformal_nt.conformal.series import SeriesCalibrator
 from conformal_nt.forecast.history import History
@@ -51,7 +51,7 @@ class Breaches(Stateful):
     def resolve(self, actual: Floats, slots: Ints, missed: Bools, bounded: Bools, groups: Ints, target: float) -> None:
         excess = np.zeros(len(self.rates))
         excess[slots] = (missed - self.rates.take(slots)) * bounded
-        self.corrections = np.minimum(np.maximum(self.corrections + self.steps * excess, -LIMIT), LIMIT)
+        self.corrections = clipped(self.corrections + self.steps * excess, -LIMIT, LIMIT)
 
 
 class LossBound(Stateful):

@@ -28,8 +28,10 @@ run.equty  # wrong
 
 def test_a_type_checker_rejects_just_the_misspelt_and_the_mistyped(monkeypatch, tmp_path):
     (program := tmp_path / "program.py").write_text(PROGRAM)
-    monkeypatch.chdir(generate.ROOT)  # to share the cache of the project's own check
-    report = mypy.run([str(program)])[0]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MYPYPATH", str(generate.ROOT))
+    without_libraries = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]  # for speed
+    report = mypy.run([*without_libraries, str(program)])[0]
     wrong = [number for number, line in enumerate(PROGRAM.splitlines(), 1) if "wrong" in line]
     assert [int(number) for number in re.findall(r"program.py:(\d+): error", report)] == wrong, report
 
