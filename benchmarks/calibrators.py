@@ -76,13 +76,19 @@ def quantile_fit() -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    show("aci / MAPIE, two years of scores", *in_turn({"ours": ours("aci", 2)[1], "peer": mapie(2)}, 3).values(), "ms")
     show(
-        "aci / MAPIE, ten years of scores", *in_turn({"ours": ours("aci", 10)[1], "peer": mapie(10)}, 3).values(), "ms"
+        "aci / MAPIE, two years of scores",
+        *in_turn({"ours": ours("aci", 2, curve=False)[1], "peer": mapie(2)}, 3).values(),
+        "ms",
+    )
+    show(
+        "aci / MAPIE, ten years of scores",
+        *in_turn({"ours": ours("aci", 10, curve=False)[1], "peer": mapie(10)}, 3).values(),
+        "ms",
     )
     show(
         "mondrian / crepes, ten years",
-        *in_turn({"ours": ours("mondrian", 10)[1], "peer": crepes(10)}, 3).values(),
+        *in_turn({"ours": ours("mondrian", 10, curve=False)[1], "peer": crepes(10)}, 3).values(),
         "ms",
     )
     (old, time_old), (young, time_young) = ours("adaptive", 50), ours("adaptive", 5)

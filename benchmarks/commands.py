@@ -12,6 +12,7 @@ COMMANDS = (
     "compare bars.parquet --out compare",
     "calibrate compare/intervals.parquet --bars bars.parquet --out calibrate",
     "study compare/intervals.parquet --bars bars.parquet --out study",
+    "risk compare/weights.parquet --bars bars.parquet --out risk",
     "paper init account.db bars.parquet --sizer equal --start {start}",
     "paper status account.db",
     "paper report account.db --out paper",

@@ -14,9 +14,10 @@ from benchmarks.timing import CLI, in_turn, process, show
 
 SHAPES = ((20, 8000), (60, 5000), (500, 1500), (1500, 600))
 PEERS = ("ml4t", "nautilus")
+FROM_PYTHON = "import sys, conformal_nt; conformal_nt.compare(sys.argv[1], predictions=sys.argv[2], out=sys.argv[3])"
 
 
-def against_peers(label: str, bars: Path, predictions: Path | None, folder: Path, rounds: int = 3) -> None:
+def against_peers(label: str, bars: Path, predictions: Path | None, folder: Path, rounds: int = 1) -> None:
     own, given = folder / "own", folder / "given"
     process(*CLI, "compare", bars, "--out", own)
     if predictions is None:
@@ -26,6 +27,7 @@ def against_peers(label: str, bars: Path, predictions: Path | None, folder: Path
         )
     commands = {
         "--predictions": [*CLI, "compare", bars, "--predictions", predictions, "--out", given],
+        "from Python": [sys.executable, "-c", FROM_PYTHON, bars, predictions, given],
         "built-in forecaster": [*CLI, "compare", bars, "--out", own],
     } | {peer: [sys.executable, "-m", "benchmarks.replay", peer, given, bars] for peer in PEERS}
     times = in_turn(
@@ -33,7 +35,7 @@ def against_peers(label: str, bars: Path, predictions: Path | None, folder: Path
     )
     faster = min(PEERS, key=times.__getitem__)
     print(f"{label}: " + ", ".join(f"{peer} {times[peer]:.1f} s" for peer in PEERS))
-    for name in ("--predictions", "built-in forecaster"):
+    for name in ("--predictions", "from Python", "built-in forecaster"):
         show(f"  compare, {name} / {faster}", times[name], times[faster])
 
 
@@ -41,7 +43,7 @@ def main(*paths: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if paths:
-            against_peers(paths[0], Path(paths[0]), Path(paths[1]) if paths[1:] else None, folder, rounds=5)
+            against_peers(paths[0], Path(paths[0]), Path(paths[1]) if paths[1:] else None, folder, rounds=3)
             return
         for symbols, sessions in SHAPES:
             conformal_nt.simulate_bars(symbols, sessions, seed=11).write_parquet(folder / "bars.parquet")

@@ -10,7 +10,7 @@ import conformal_nt
 from benchmarks.timing import CLI, in_turn, process, show
 
 ROUNDS = 7
-LIBRARIES = "import sqlite3, filelock, msgspec, numpy, polars, typer, nautilus_trader.live"
+LIBRARIES = "import sqlite3, msgspec, numpy, polars, typer, nautilus_trader.live"
 
 
 def daily_run(folder: Path, years: int, suffix: str):

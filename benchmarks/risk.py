@@ -35,7 +35,7 @@ def garch(book: pl.DataFrame, returns: np.ndarray, every: int) -> np.ndarray:
         replayed = 100 * returns[first : today + every] @ weights[(today - YEAR) // EVERY]
         model, known = arch_model(replayed, mean="Zero", p=1, o=1, q=1, rescale=False), today + 1 - first
         if today % YEAR == 0:
-            fitted = model.fit(last_obs=known, disp="off").params
+            fitted = model.fit(last_obs=known, disp="off", show_warning=False).params
         filtered = model.fix(fitted)
         variance = filtered.forecast(horizon=1, start=known - 1).variance.to_numpy()[:, 0]
         bounds += list(-np.quantile(filtered.std_resid[:known], 0.01) * np.sqrt(variance) / 100)

@@ -20,7 +20,7 @@ FORECASTS = ("prediction", "lower", "upper", "actual")
 KEYS = ["timestamp", "symbol"]
 HOLDINGS_STEP = 1e-6
 LEAST_STEPS, USUAL_STEP = 15, 1e-4  # a symbol's usual outcome is drawn in 15 to 150 steps
-LEAST_BYTES_A_ROW = 1
+LEAST_BYTES_A_ROW = 3
 
 
 def script_json(content: Any) -> str:

@@ -31,8 +31,9 @@ def compare(
     """
     settings = Settings.from_options(options)
     check_folder(out, "compare")
-    results = run_comparison(load_inputs(bars, settings), progress)
-    return make_run("compare", *results.finish(describe_sources(bars, settings))).saved(out)
+    # The journal is let go here, before the page needs its own memory.
+    summary, tables = run_comparison(load_inputs(bars, settings), progress).finish(describe_sources(bars, settings))
+    return make_run("compare", summary, tables).saved(out)
 
 
 def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **options: Unpack[RunKeywords]) -> Run:

@@ -13,7 +13,7 @@ from conformal_nt.conformal import preset
 from tests.conformal.sessions import forecasts_of, labels_of, run, stacked
 from tests.support.shared import SHARED, needs_shared
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 
 # Release 0.1.0's interval scores.
 RELEASED = {

@@ -63,6 +63,7 @@ def test_the_default_holds_for_every_symbol_and_regime(panel, horizon, best_scor
 
 
 @pytest.mark.parametrize(("predictions", "split"), [(None, 1), (DATA / "etf/predictions.parquet", 1), (None, 3)])
+@pytest.mark.slow
 def test_the_etf_books_pass_the_audit(tmp_path, predictions, split):
     before = (pl.col("timestamp") < pl.date(2015, 3, 2)) & (pl.col("symbol") < "M")
     bars = rescaled(pl.read_parquet(DATA / "etf/bars.parquet"), before, split)
@@ -72,12 +73,14 @@ def test_the_etf_books_pass_the_audit(tmp_path, predictions, split):
 
 
 @pytest.mark.parametrize("panel", ["fx", "dax", "brazil"])
+@pytest.mark.slow
 def test_a_default_comparison_finishes_on_other_markets(panel):
     run = conformal_nt.compare(DATA / panel / "bars.parquet", sizers="inverse-width")
     assert run.equity["equity"].min() > 0
     assert run.fills.height > 1000
 
 
+@pytest.mark.slow
 def test_a_small_coin_account_earns_about_what_a_large_one_does():
     bars = pl.read_parquet(DATA / "crypto/bars.parquet")
     small, large = (conformal_nt.compare(bars, cash=cash, sizers="equal") for cash in (5000, 5e7))
@@ -85,6 +88,7 @@ def test_a_small_coin_account_earns_about_what_a_large_one_does():
     check_books(small, bars)
 
 
+@pytest.mark.slow
 def test_the_stock_books_agree_and_the_future_changes_nothing():
     bars = pl.read_parquet(DATA / "stocks/bars.parquet")
     whole = conformal_nt.compare(bars)
@@ -98,6 +102,7 @@ def test_the_stock_books_agree_and_the_future_changes_nothing():
     assert cut.intervals.drop("actual").equals(whole.intervals.drop("actual").filter(early))
 
 
+@pytest.mark.slow
 def test_the_futures_books_agree_and_a_small_account_is_told_what_it_needs():
     bars, contracts = pl.read_parquet(DATA / "futures/bars.parquet"), DATA / "futures/contracts.csv"
     options = {"contracts": contracts, "horizon": 5, "top_k": 10, "sizers": "equal,inverse-width"}
@@ -109,6 +114,7 @@ def test_the_futures_books_agree_and_a_small_account_is_told_what_it_needs():
 
 
 @pytest.mark.parametrize(("panel", "horizon", "top_k", "budget"), [("etf", 21, 20, 0.01), ("futures", 5, 10, 0.004)])
+@pytest.mark.slow
 def test_a_binding_risk_budget_is_breached_as_often_as_stated(panel, horizon, top_k, budget):
     files = (DATA / panel / f"{name}.parquet" for name in ("predictions", "bars"))
     found = conformal_nt.study(*files, horizon=horizon, top_k=top_k, sizers="risk-budget", loss_budget=budget).summary[
@@ -119,6 +125,7 @@ def test_a_binding_risk_budget_is_breached_as_often_as_stated(panel, horizon, to
 
 
 @pytest.mark.parametrize("selection", ["long-short", "sign"])
+@pytest.mark.slow
 def test_the_etf_books_pass_the_audit_with_shorts(tmp_path, selection):
     bars = pl.read_parquet(DATA / "etf/bars.parquet")
     run = conformal_nt.compare(bars, predictions=DATA / "etf/predictions.parquet", selection=selection, out=tmp_path)
@@ -126,6 +133,7 @@ def test_the_etf_books_pass_the_audit_with_shorts(tmp_path, selection):
     assert outside_check("audit_books.py", "audit")(tmp_path, bars) == []
 
 
+@pytest.mark.slow
 def test_the_stock_books_agree_with_shorts_held_across_splits_dividends_and_halts():
     bars = pl.read_parquet(DATA / "stocks/bars.parquet").drop("adj_close", strict=False)
     halt = (pl.col("symbol") < "D") & pl.col("timestamp").is_between(pl.date(2016, 3, 1), pl.date(2016, 4, 8))
@@ -142,6 +150,7 @@ def test_the_stock_books_agree_with_shorts_held_across_splits_dividends_and_halt
 
 
 @pytest.mark.parametrize("selection", ["long-short", "sign"])
+@pytest.mark.slow
 def test_the_futures_books_agree_with_shorts_held_across_rolls(selection):
     bars, contracts = pl.read_parquet(DATA / "futures/bars.parquet"), DATA / "futures/contracts.csv"
     options = {"contracts": contracts, "horizon": 5, "top_k": 8, "sizers": "inverse-width", "cash": 1e9, "gross": 3}
@@ -152,6 +161,7 @@ def test_the_futures_books_agree_with_shorts_held_across_rolls(selection):
 
 
 @pytest.mark.parametrize(("selection", "cash"), [("long-short", 5000), ("sign", 1e7)])
+@pytest.mark.slow
 def test_the_coin_books_agree_with_shorts(selection, cash):
     bars = pl.read_parquet(DATA / "crypto/bars.parquet")
     run = conformal_nt.compare(bars, selection=selection, cash=cash, top_k=8, sizers="equal,inverse-width")
@@ -159,6 +169,7 @@ def test_the_coin_books_agree_with_shorts(selection, cash):
     assert run.positions.filter(pl.col("quantity") < 0).height > 1000
 
 
+@pytest.mark.slow
 def test_on_the_etf_panel_a_buffer_cuts_turnover_by_a_quarter():
     files = [DATA / "etf" / f"{name}.parquet" for name in ("bars", "predictions")]
     plain, buffered = (
@@ -168,6 +179,7 @@ def test_on_the_etf_panel_a_buffer_cuts_turnover_by_a_quarter():
     assert buffered["avg_turnover"] <= 0.75 * plain["avg_turnover"]
 
 
+@pytest.mark.slow
 def test_on_the_etf_panel_four_tranches_leave_little_to_the_luck_of_the_start_date():
     predictions, bars = (pl.read_parquet(DATA / "etf" / f"{name}.parquet") for name in ("predictions", "bars"))
     options = {"predictions": predictions, "sizers": "equal", "tranches": 4, "all_starts": False, "curve": False}
@@ -177,6 +189,7 @@ def test_on_the_etf_panel_four_tranches_leave_little_to_the_luck_of_the_start_da
     assert np.std([run.summary["sizers"]["equal"]["sharpe"] for run in runs], ddof=1) <= 0.02
 
 
+@pytest.mark.slow
 def test_the_futures_universe_keeps_its_sharpe_ratio_when_cash_earns_interest():
     bars, contracts = DATA / "futures/bars.parquet", DATA / "futures/contracts.csv"
     options = {"contracts": contracts, "horizon": 5, "top_k": 10, "sizers": "equal", "cash": 1e8}
@@ -184,6 +197,7 @@ def test_the_futures_universe_keeps_its_sharpe_ratio_when_cash_earns_interest():
     assert paid["sharpe"] == pytest.approx(free["sharpe"]) == pytest.approx(0.4, abs=0.1)
 
 
+@pytest.mark.slow
 def test_on_the_etf_panel_a_sweep_of_noise_is_luck_and_a_leak_is_called_one(tmp_path):
     given = pl.read_parquet(DATA / "etf/predictions.parquet")
     noise = given.with_columns(prediction=np.random.default_rng(0).normal(0.005, 0.01, given.height))
