@@ -82,7 +82,8 @@ def render(summary: Summary, tables: Tables) -> bytes:
 def scope(summary: Summary) -> str:
     """The dates and the data that a run's figures describe."""
     if "window" not in summary:
-        return f"{summary['cells']:,} cells. Each one's figures describe its own window."
+        best = summary["best"]
+        return f"{summary['cells']:,} cells, each with its own window. The best's is {best['first']} to {best['last']}."
     window, in_force = summary["window"], summary["in_force"]
     facts = [f"{summary['data']['symbols']:,} symbols"]
     if "horizon" in in_force:

@@ -57,7 +57,11 @@ def run_comparison(inputs: Inputs, progress: Progress = silent) -> Results:
         run_backtest(
             trader,
             panel,
-            progress(within_window(panel, trader.market.listings, inputs), len(panel.days), "Backtesting"),
+            progress(
+                within_window(panel, trader.market.listings, inputs, inputs.settings.holding_sessions),
+                len(panel.days),
+                "Backtesting",
+            ),
         )
     except AccountTooSmall as error:
         raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None

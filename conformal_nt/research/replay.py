@@ -19,20 +19,22 @@ from conformal_nt.progress import Progress, silent
 from conformal_nt.research.window import within_window
 
 
-def replay(inputs: Inputs, progress: Progress = silent) -> tuple[Pipeline, Journal]:
-    """Sessions are the bars' dates or, without bars, the predictions'."""
+def replay(inputs: Inputs, progress: Progress = silent, *, each_date: bool = False) -> tuple[Pipeline, Journal]:
+    """Sessions are the bars' dates or, without bars, the predictions'. With `each_date`, all of those rebalance."""
+    settings = inputs.settings.replace(schedule=1) if each_date else inputs.settings
     panel, tables = inputs.panel, inputs.tables
     rows = panel or tables.forecasts
     assert rows
     if not panel and not tables.has_outcomes:
         raise InputError("the predictions have no `actual` column: add one, or pass --bars to take outcomes from")
     pipeline, journal = (
-        make_pipeline(inputs.settings, tables, make_instruments(inputs), has_bars=bool(panel)),
+        make_pipeline(settings, tables, make_instruments(inputs), has_bars=bool(panel)),
         Journal(),
     )
     listings = pipeline.market.listings
     dates = panel or (Bars(day, rows.symbols_on(day)) for day in rows.days)
-    for bars in progress(within_window(dates, listings, inputs), len(rows.days), "Calibrating"):
+    dates_in_window = within_window(dates, listings, inputs, inputs.settings.holding_sessions)
+    for bars in progress(dates_in_window, len(rows.days), "Calibrating"):
         if step := pipeline.step(bars):
             journal.add(step)
     if panel:

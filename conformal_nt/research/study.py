@@ -1,6 +1,5 @@
 """`calibrate` and `study`: a prediction panel's intervals, and the sizers on its labels."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -73,7 +72,7 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
             reason = "sparse predictions set their own dates" if sparse else "labels span one horizon; pass --bars"
             raise InputError(f"{flag(option)} cannot be honoured in this study: {reason}")
     settings = inputs.settings = given.replace(sizers=sizers)
-    pipeline, journal = replay(replace(inputs, settings=settings.replace(schedule=1)) if sparse else inputs, progress)
+    pipeline, journal = replay(inputs, progress, each_date=sparse)
     if sparse and _space_out(journal, settings.horizon) and settings.buffer > 1:
         raise InputError(
             "--buffer cannot be honoured in this study: it leaves out sparse predictions that come less than a "

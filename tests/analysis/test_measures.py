@@ -260,3 +260,11 @@ def test_the_worst_year_and_symbol_are_the_worst_of_the_table_that_are_large_eno
         worst = groups.filter("counted").sort("coverage").select("group", "coverage").row(0)
         assert (figures[f"worst_{kind}_name"], figures[f"worst_{kind}"]) == worst
         assert figures[f"{kind}s_too_small"] == groups.height - groups["counted"].sum()
+
+
+def test_the_window_ends_one_holding_period_after_the_last_forecast(steady_market):
+    dates = steady_market["timestamp"].unique().sort()
+    predictions = noisy_predictions(steady_market, 10).filter(pl.col("timestamp") <= dates[200])
+    for schedule, sessions in ((None, 10), (3, 3), (15, 15)):
+        run = conformal_nt.compare(steady_market, predictions=predictions, horizon=10, schedule=schedule, top_k=3)
+        assert run.summary["window"]["last"] == str(dates[200 + sessions])

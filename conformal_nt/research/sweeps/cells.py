@@ -13,6 +13,7 @@ from conformal_nt.analysis.signal import measure_signal
 from conformal_nt.analysis.significance import compare_sizers
 from conformal_nt.arrays import Floats
 from conformal_nt.data.inputs import load_inputs
+from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.research.replay import replay
 from conformal_nt.research.study import run_study
@@ -51,6 +52,8 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
             raise InputError("--holdout must leave at least three periods of trading on each side")
     coverage, signal = Coverage(cells, variants[0].coverage), measure_signal(cells, seen).tested
     shared = {
+        "first": str(date_of(cells.days[cells.first_row])),
+        "last": str(date_of(periods.days[chosen][-1])),
         "coverage": float(coverage.hits[:seen].sum() / (coverage.counts[:seen].sum() or np.nan)),
         "ic": signal["mean"],
         "warnings": [*([signal["text"]] if signal["finding"] in ("leakage", "reversed") else []), *results.warnings],
