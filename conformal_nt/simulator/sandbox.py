@@ -1,10 +1,7 @@
 """Sessions through a real `LiveNode`, with a Python data client and the sandbox execution client."""
 
 import asyncio
-import gc
-import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from nautilus_trader.adapters.sandbox import SandboxExecutionClientConfig, SandboxExecutionClientFactory
@@ -21,6 +18,7 @@ from conformal_nt.pipeline.trader import Trader
 from conformal_nt.simulator.accounts import MONEY
 from conformal_nt.simulator.engine_settings import ORDER_RATE, QUIET, SMALL_CACHE, UNMARKED
 from conformal_nt.simulator.feed import SessionFeed
+from conformal_nt.simulator.own_loop import in_own_loop
 from conformal_nt.simulator.strategy import SimulatedStrategy
 
 PATIENCE_SECONDS = 30
@@ -28,29 +26,7 @@ PATIENCE_SECONDS = 30
 
 def run_sandbox(trader: Trader, panel: Panel, commit: Callable[[Bars], None]) -> None:
     """Play `panel` to a trader with one book, and call `commit` after each date."""
-
-    def play() -> None:
-        asyncio.run(_Player(SessionFeed(trader, panel), panel, commit).run())
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # as in a notebook, whose own loop has this thread
-        with ThreadPoolExecutor(1) as beside:
-            return beside.submit(_and_free, play).result()
-    return play()
-
-
-def _and_free(play: Callable[[], None]) -> None:
-    """The engine's objects must be freed by the thread that made them."""
-    try:
-        play()
-    except BaseException as error:
-        traceback.clear_frames(error.__traceback__)
-        raise
-    finally:
-        gc.collect()
+    in_own_loop(lambda: asyncio.run(_Player(SessionFeed(trader, panel), panel, commit).run()))
 
 
 class _Client(MarketDataClient):

@@ -107,7 +107,8 @@ def test_a_buy_waits_for_the_sale_that_funds_it():
 
 def test_a_sale_that_waits_causes_no_stream_of_tiny_purchases():
     bars = table(close={"A": [9.99] * 2 + [None] * 9 + [9.99], "B": 0.9 ** np.arange(12) / 7})
-    run = trade(bars, {"A": [1, -1], "B": [-1, 1]}, cash=10_005, horizon=11, schedule=1, quorum=0, risk_free=0.3)
+    forecasts = {"A": [1, -1, *[None] * 9, -1], "B": [-1, 1, *[None] * 9, 1]}  # the last keeps the window open
+    run = trade(bars, forecasts, cash=10_005, horizon=11, schedule=1, quorum=0, risk_free=0.3)
     assert run.fills.filter(symbol="B")["timestamp"].to_list() == [day(2), day(11)]
 
 

@@ -77,8 +77,8 @@ def broker_adopt(account: str | Path) -> dict[str, float]:
 
 
 def _visit[T](path: Path, job: Callable[["Visit"], T]) -> T:
-    from conformal_nt.paper.broker.node import in_own_loop
     from conformal_nt.paper.broker.sync import visiting
+    from conformal_nt.simulator.own_loop import in_own_loop
 
     with _exclusive(path):
         decision = _decision(path, must_be_connected=True)

@@ -1,13 +1,10 @@
 """A short-lived `LiveNode` with the user's clients, driven one step at a time."""
 
 import asyncio
-import gc
 import re
 import time
-import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -202,29 +199,3 @@ def connected(function: ConnectFunction, claimed: list[str], *, orders_since: fl
             yield broker
         finally:
             broker.stop()
-
-
-def in_own_loop[T](job: Callable[[], T]) -> T:
-    """Run `job` here, or in another thread if this one has an event loop, as in a notebook."""
-
-    def attempt() -> T:
-        try:
-            return job()
-        except BaseException as error:
-            traceback.clear_frames(error.__traceback__)  # or whoever keeps the error would keep the node
-            gc.collect()
-            raise
-
-    def and_free() -> T:
-        result = attempt()
-        gc.collect()  # the engine's objects must be freed by the thread that made them
-        return result
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as beside:
-            return beside.submit(and_free).result()
-    return attempt()
