@@ -110,6 +110,7 @@ class VenueAccount:
         )  # fmt: skip
 
     def engine_orders(self, order: Order, factory: Any) -> list[Any]:
+        """What to submit, in turn. The fills of the last are those of `order`."""
         symbol, orders = order.symbol, []
         worth = order.quote.price * self.ledger.instruments[symbol].multiplier
         if units := self._untransferred(symbol):

@@ -1,11 +1,9 @@
-"""How a book's order becomes the engine's, and the engine's fill the book's."""
+"""The engine's sides and fills, in a book's terms."""
 
 from decimal import Decimal
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-from nautilus_trader.model import OrderFilled, OrderSide
-
-from conformal_nt.trading.orders import Order
+from nautilus_trader.model import OrderSide
 
 
 class Execution(NamedTuple):
@@ -13,13 +11,6 @@ class Execution(NamedTuple):
     """Signed, like the order's."""
     price: float
     fee: float
-
-
-class Gateway(Protocol):
-    def engine_orders(self, order: Order, factory: Any) -> list[Any]:
-        """What to submit, in turn. The fills of the last are those of `order`."""
-
-    def execution(self, order: Order, event: OrderFilled) -> Execution: ...
 
 
 def side_of(quantity: Decimal) -> OrderSide:
