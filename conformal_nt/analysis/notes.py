@@ -1,7 +1,7 @@
 """What a reader of a run's figures has to be told."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -97,9 +97,9 @@ def solver_warning(counts: dict[str, int]) -> Iterator[str]:
         yield f"An optimiser found no solution at {failures} rebalance(s), and held equal weights there."
 
 
-def named(symbols: list[str]) -> str:
-    more = len(symbols) - MOST_NAMED
-    return ", ".join(symbols[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+def named(things: Sequence[object], most: int = MOST_NAMED) -> str:
+    more = len(things) - most
+    return ", ".join(map(str, things[:most])) + (f" and {more} more" if more > 0 else "")
 
 
 def _widths_are_pooled(cells: Cells) -> bool:

@@ -1,7 +1,7 @@
 """The backtest of the loss bound, beside RiskMetrics and historical simulation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -18,6 +18,7 @@ from conformal_nt.sizing.loss_bound import LossBounds
 METHODS = ("conformal", "RiskMetrics", "historical simulation")
 BASEL_SESSIONS, BASEL_YELLOW, BASEL_RED = 250, 0.95, 0.9999
 LEVEL = 0.05
+NOT_KEPT = "Not kept"
 LEAST_EXPECTED = 2  # breaches, before a record can show that a bound holds
 NORMAL = NormalDist()
 TESTS = pl.Schema(
@@ -84,9 +85,20 @@ def risk_tables(
     }
 
 
-def featured(books: list[str]) -> str:
-    """The book that a headline speaks of."""
-    return "inverse-width" if "inverse-width" in books else books[0]
+def shown_first(books: Iterable[str]) -> list[str]:
+    """A headline speaks of the first of these, and a menu opens on it."""
+    return sorted(dict.fromkeys(books), key=lambda name: name != "inverse-width")
+
+
+def standing(breaches: int, sessions: int, level: float) -> str:
+    """Whether a bound has held, in words."""
+    allowed = 1 - level
+    is_over = breaches > allowed * sessions
+    if is_over and kupiec(breaches, sessions, allowed) < LEVEL:
+        return NOT_KEPT
+    if allowed * sessions < LEAST_EXPECTED:
+        return "Too few to judge"
+    return "Kept, within chance" if is_over else "Kept"
 
 
 def risk_summary(tables: dict[str, pl.DataFrame], sizer: str) -> dict[str, Any]:
@@ -104,10 +116,7 @@ def risk_summary(tables: dict[str, pl.DataFrame], sizer: str) -> dict[str, Any]:
             "sizers": figures
         }
     ours, theirs = own["conformal"], own["RiskMetrics"]
-    is_over = ours["breach_rate"] > 1 - ours["level"]
-    kept = "Not kept" if is_over and ours["kupiec_p"] < LEVEL else "Kept, within chance" if is_over else "Kept"
-    if kept != "Not kept" and ours["sessions"] * (1 - ours["level"]) < LEAST_EXPECTED:
-        kept = "Too few sessions to judge"
+    kept = standing(ours["breaches"], ours["sessions"], ours["level"])
     text = (
         f"{kept}: the {100 * ours['level']:g}% loss bound of {sizer} was passed on {ours['breach_rate']:.1%} of "
         f"{ours['sessions']:,} sessions, for a target of {1 - ours['level']:.1%}. RiskMetrics' was passed on "

@@ -45,6 +45,10 @@ class Rows:
         self.days: list[int] = days[starts].tolist()
         self.rows = dict(zip(self.days, map(slice, starts, [*starts[1:], len(days)]), strict=False))
 
+    def __iter__(self) -> Iterator[Bars]:
+        """Each date's symbols, with no prices."""
+        return (Bars(day, self.symbols_on(day)) for day in self.days)
+
     def latest_day(self, day: int) -> int:
         """The last day with rows up to `day`, or `day` itself if there is none."""
         return self.days[count - 1] if (count := bisect(self.days, day)) else day

@@ -24,7 +24,6 @@ from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.panel.feed import PanelFeed
-from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.jumps import Policy, suspects
 from conformal_nt.pipeline.pipeline import Resolution
@@ -179,7 +178,7 @@ class Stream(Stateful):
         feed.tables = tables
         for frame in labels:
             feed.add_labels(frame, pipeline.days[0] if pipeline.days else rows.days[0])
-        for bars in panel or (Bars(day, rows.symbols_on(day)) for day in rows.days):
+        for bars in rows:
             if step := pipeline.step(bars):
                 journal.add(step)
         self.last_day = rows.days[-1]

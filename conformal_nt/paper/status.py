@@ -13,7 +13,7 @@ import polars as pl
 
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import Coverage
-from conformal_nt.analysis.risk import LEVEL, kupiec
+from conformal_nt.analysis.risk import NOT_KEPT, standing
 from conformal_nt.atomic import replacing
 from conformal_nt.data.holdings import Holdings, read_holdings
 from conformal_nt.data.parsing.source import Source
@@ -160,14 +160,14 @@ def _risk(trader: Trader, journal: Journal, scale_now: float, scale_after: float
         threshold, shortfall = (float(table[0, column]) for table in trader.loss_bound.in_scales)
         judged = [(one.var[0, column], after.last_loss[0]) for one, after in pairwise(bounds) if one.var[0, column] > 0]
         breaches = int(sum(loss > var for var, loss in judged))
-        too_many = breaches > (1 - level) * len(judged) and kupiec(breaches, len(judged), 1 - level) < LEVEL
+        too_many = standing(breaches, len(judged), level) == NOT_KEPT
         money = {
             "var": threshold * scale_now,
             "es": shortfall * scale_now,
             "var_after_orders": threshold * scale_after,
             "es_after_orders": shortfall * scale_after,
         }
-        record = {"sessions": len(judged), "breaches": breaches, "beyond_chance": bool(too_many)}
+        record = {"sessions": len(judged), "breaches": breaches, "beyond_chance": too_many}
         risks.append({"level": level} | finite({name: round(value, 2) for name, value in money.items()}) | record)
     return risks
 

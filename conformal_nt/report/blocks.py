@@ -1,6 +1,5 @@
 """What a page is made of. `assets/page.html` draws each kind of block, and `TextTable` too."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -59,11 +58,6 @@ class Explorer(NamedTuple):
 class Section(NamedTuple):
     title: str
     blocks: list[Block]
-
-
-def shown_first(sizers: Iterable[str]) -> list[str]:
-    """A menu of sizers opens on the one that the summary speaks of."""
-    return sorted(dict.fromkeys(sizers), key=lambda name: name != "inverse-width")
 
 
 def percent(share: float) -> str:

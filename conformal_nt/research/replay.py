@@ -10,7 +10,6 @@ from conformal_nt.assembly import make_instruments, make_pipeline
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.survey import require_settled
 from conformal_nt.errors import InputError
-from conformal_nt.pipeline.bars import Bars
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.pipeline.pipeline import Pipeline, Resolution
@@ -32,8 +31,7 @@ def replay(inputs: Inputs, progress: Progress = silent, *, each_date: bool = Fal
         Journal(),
     )
     listings = pipeline.market.listings
-    dates = panel or (Bars(day, rows.symbols_on(day)) for day in rows.days)
-    dates_in_window = within_window(dates, listings, inputs, inputs.settings.holding_sessions)
+    dates_in_window = within_window(rows, listings, inputs, inputs.settings.holding_sessions)
     for bars in progress(dates_in_window, len(rows.days), "Calibrating"):
         if step := pipeline.step(bars):
             journal.add(step)

@@ -9,7 +9,7 @@ import polars as pl
 from conformal_nt.analysis.cells import market_volatility
 from conformal_nt.analysis.in_force import given_settings
 from conformal_nt.analysis.notes import jumps_note
-from conformal_nt.analysis.risk import featured, next_session_text, risk_shares, risk_summary, risk_tables
+from conformal_nt.analysis.risk import next_session_text, risk_shares, risk_summary, risk_tables, shown_first
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.assembly import make_market
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
@@ -120,7 +120,8 @@ class BookReplay:
         tables["risk_shares"] = risk_shares(self.history, listings.symbols, bounds[-1].day, held)
         tables["repairs"] = repairs_table(inputs.repaired_bars, self.journal.repairs)
         first, last = str(date_of(bounds[0].day)), str(date_of(bounds[-1].day))
-        record = risk_summary(tables, shown := featured(books.names))
+        shown = shown_first(books.names)[0]
+        record = risk_summary(tables, shown)
         counts = inputs.repairs | self.journal.repair_counts()
         summary = {
             "verdict": " ".join(filter(None, (record["text"], next_session_text(tables, shown)))),

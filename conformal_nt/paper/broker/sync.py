@@ -10,6 +10,7 @@ from decimal import Decimal
 import polars as pl
 from msgspec.structs import replace
 
+from conformal_nt.analysis.notes import named
 from conformal_nt.errors import InputError
 from conformal_nt.paper.broker.connection import ConnectFunction
 from conformal_nt.paper.broker.decision import Decision
@@ -195,5 +196,4 @@ def _row(change: Change, filled: Decimal, state: str, reason: str) -> tuple[obje
 
 
 def _listed(things: Sequence[object]) -> str:
-    more = f" and {len(things) - MOST_NAMED} more" if len(things) > MOST_NAMED else ""
-    return ", ".join(map(str, things[:MOST_NAMED])) + more
+    return named(things, MOST_NAMED)

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.analysis.coverage import STRESS
-from conformal_nt.analysis.risk import LEVEL, METHODS
-from conformal_nt.report.blocks import Block, Choice, Figure, Summary, Tables, Text, percent, shown_first
+from conformal_nt.analysis.risk import LEVEL, METHODS, shown_first, standing
+from conformal_nt.report.blocks import Block, Choice, Figure, Summary, Tables, Text, percent
 from conformal_nt.report.charts import (
     BLUE,
     GREEN,
@@ -48,7 +48,6 @@ TESTS = {
     "loss_over_es": Column("Loss over shortfall", ".2f", "on breaches, the loss over that expected; 1 is right"),
     "pinball": Column("Pinball", ".2f", "a penalty for breaches and for slack, in basis points; lower is better"),
 }
-LEAST_EXPECTED_BREACHES = 2
 METHOD_COLOURS = dict(zip(METHODS, (BLUE, RED, GREEN), strict=True))
 
 
@@ -77,12 +76,7 @@ def books_table(tables: Tables) -> TextTable:
 def _answer(test: dict[str, Any]) -> str:
     if not test["sessions"]:
         return "No record yet."
-    allowed = 1 - test["level"]
-    verdict = "Kept" if test["breach_rate"] <= allowed else "Kept, within chance"
-    if allowed * test["sessions"] < LEAST_EXPECTED_BREACHES:
-        verdict = "Too few to judge"
-    if test["breach_rate"] > allowed and test["kupiec_p"] < LEVEL:
-        verdict = "Not kept"
+    allowed, verdict = 1 - test["level"], standing(test["breaches"], test["sessions"], test["level"])
     clusters = test["christoffersen_p"] is not None and test["christoffersen_p"] < LEVEL
     return (
         f"{verdict}: passed on {test['breach_rate']:.1%} of {test['sessions']:,} sessions, and {percent(allowed)} is "
