@@ -14,15 +14,6 @@ from conformal_nt.settings.reading import ReadOptions
 from tests.support.errors import refused
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text):
-        (tmp_path / "A.csv").write_text(text, encoding="utf-8")
-        return tmp_path / "A.csv"
-
-    return save
-
-
 def days(source, **options):
     return [str(day) for day in read_bars(source, ReadOptions(**options)).frame["timestamp"]]
 

@@ -23,15 +23,6 @@ DAYS = [date(2024, 1, 16), date(2024, 1, 17)]
 CLEAN = [(DAYS[0], "A", 1234.5), (DAYS[1], "A", 1235.0)]
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text):
-        (tmp_path / "A.csv").write_text(text, encoding="utf-8")
-        return tmp_path / "A.csv"
-
-    return save
-
-
 @pytest.mark.parametrize(
     "text",
     [

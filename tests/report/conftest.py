@@ -52,15 +52,5 @@ def paper(market, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def risk(long_short):
-    """No more than the `risk` command's run has."""
-    whole = long_short.summary
-    kept = ("run_format", "warnings", "window", "risk", "notes", "repairs", "settings", "inputs", "versions")
-    summary = {key: whole[key] for key in kept} | {
-        "command": "risk",
-        "verdict": whole["risk"]["text"],
-        "in_force": {"risk_levels": [0.95, 0.99]},
-        "data": {key: whole["data"][key] for key in ("symbols", "sessions", "first", "last")},
-    }
-    names = ("risk", "risk_tests", "risk_breaches", "risk_shares", "repairs")
-    return conformal_nt.Run(summary, {name: long_short.tables[name] for name in names})
+def risk(market, long_short):
+    return conformal_nt.risk(long_short.weights, market.with_columns(pl.col("symbol").replace(MARKUP)))

@@ -308,3 +308,22 @@ def test_with_scores_the_side_is_the_scores_own_sign(steady_market):
     both = run.weights.filter(pl.col("weight") != 0).drop("prediction").join(scores, on=["timestamp", "symbol"])
     assert set(both["weight"].sign()) == {-1, 1}
     assert (both["weight"].sign() == both["prediction"].sign()).all()
+
+
+def test_a_sizer_is_told_the_size_that_it_last_gave_each_symbol_on_the_same_side(bars):
+    told = {}
+
+    class Listening:
+        def weights(self, basket):
+            told.update(
+                {(basket.date, name): size for name, size in zip(basket.symbols, basket.previous_weights, strict=True)}
+            )
+            return basket.width / basket.width.sum()
+
+    weights, last = studied(bars, selection="long-short", sizers=[Listening]).weights.filter(pl.col("weight") != 0), {}
+    for (date,), rows in weights.partition_by("timestamp", as_dict=True).items():
+        today = dict(rows.select("symbol", "weight").rows())
+        for symbol, weight in today.items():  # each side has half of the gross
+            assert told[date, symbol] == pytest.approx(max(2 * last.get(symbol, 0) * np.sign(weight), 0))
+        last = today
+    assert any(told.values())
