@@ -10,7 +10,8 @@ def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=No
     """Every fill's price and fee, every action, and every close's positions, cash and equity to the cent.
 
     `events` maps a date and a symbol to its true split ratio and its dividend per old unit. Repairs of bad bars
-    are taken from the run. `borrow_bps` is one yearly fee, or a mapping from every symbol to its own.
+    are taken from the run, and so are its other costs and its delisting return.
+    `borrow_bps` is one yearly fee, or a mapping from every symbol to its own.
     """
     sessions, events = _by_date(bars), dict(events or {})
     for date, symbol, repair, before, after in run.repairs.rows():
@@ -20,7 +21,7 @@ def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=No
             next(bar for bar in sessions[date] if bar["symbol"] == symbol)["open"] = None
     borrow_bps = (0 if multipliers else 50) if borrow_bps is None else borrow_bps
     for sizer in run.summary["sizers"]:
-        book = _Book(run.summary["settings"]["cash"], multipliers, bps, borrow_bps, events)
+        book = _Book(run.summary["settings"], multipliers, bps, borrow_bps, events)
         fills, actions, positions = (
             _by_date(run.tables[name].filter(sizer=sizer)) for name in ("fills", "actions", "positions")
         )
@@ -36,8 +37,9 @@ def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=No
 
 
 class _Book:
-    def __init__(self, cash, multipliers, bps, borrow_bps, events):
-        self.cash, self.multipliers, self.bps, self.borrow_bps, self.events = cash, multipliers, bps, borrow_bps, events
+    def __init__(self, settings, multipliers, bps, borrow_bps, events):
+        self.settings, self.cash = settings, settings["cash"]
+        self.multipliers, self.bps, self.borrow_bps, self.events = multipliers, bps, borrow_bps, events
         self.held, self.last, self.closed_out, self.session, self.date = defaultdict(Fraction), {}, {}, 0, None
 
     def overnight(self, date, today, actions, interest):
@@ -69,9 +71,14 @@ class _Book:
         assert symbol in today or fill["reason"] == "delisting"
         at_open = bar.get("open") is not None and fill["reason"] in ("rebalance", "margin")
         quoted = bar["open"] if at_open else bar["close"]
+        if fill["reason"] == "delisting":
+            stated = bar.get("delisting_return")
+            quoted += abs(quoted) * (self.settings["delisting_return"] if stated is None else stated)
         price = quoted + _price(bar) - bar["close"] if self.multipliers else quoted
         assert fill["price"] == pytest.approx(price, rel=1e-12, abs=1e-9 if self.multipliers else 0)
-        assert abs(fill["fee"] - abs(float(quantity) * self._size(symbol) * quoted) * self.bps / 1e4) <= 0.00501
+        impact = fill["fee"] - self._fee(abs(float(quantity)), abs(float(quantity) * self._size(symbol) * quoted))
+        assert impact >= -0.00501
+        assert impact <= 0.00501 or self.settings["impact"]
         if self.multipliers:  # it is settled at today's close
             self.cash += float(quantity) * self._size(symbol) * (_price(bar) - price) - fill["fee"]
         else:
@@ -103,6 +110,11 @@ class _Book:
             assert left_over / units / ratio > -1e-9  # a split gives no more than is due
             self._expect(booked, symbol, "split", left_over * (before["close"] - dividend) / ratio)
             self._move(symbol, Fraction(f"{added:.15g}"))
+
+    def _fee(self, units, value):
+        spread = self.settings["half_spread_bps"] / 1e4 * value
+        commission = self.bps / 1e4 * value - spread + self.settings["cost_per_unit"] * units
+        return max(commission, self.settings["min_fee"]) + spread
 
     def _expect(self, booked, symbol, kind, cash):
         paid = booked.pop((symbol, kind), {"cash": 0.0})["cash"]

@@ -1,0 +1,38 @@
+"""Random markets and options against every oracle. `pytest -m slow tests/differential` draws thousands."""
+
+import numpy as np
+import pytest
+
+import conformal_nt
+from tests.differential import oracles
+from tests.differential.markets import draw_market
+from tests.differential.options import draw_options
+
+QUICK_DRAWS, ALL_DRAWS = 16, 2000
+SEEDS = [pytest.param(seed, marks=() if seed < QUICK_DRAWS else pytest.mark.slow) for seed in range(ALL_DRAWS)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_way_of_running_a_random_market_agrees(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    market, sizing, options, run = a_run_that_trades(rng, tmp_path)
+
+    oracles.the_books_agree_with_a_plain_ledger(run, market, options)
+    oracles.every_limit_holds(run, market, options)
+    oracles.the_summary_follows_from_the_tables(run, options)
+    oracles.the_future_changes_nothing(run, market, options, rng)
+    oracles.a_study_and_the_benchmark_take_what_the_ledger_takes(market, sizing)
+    oracles.a_paper_account_equals_the_backtest(run, market, options, rng, tmp_path)
+
+
+def a_run_that_trades(rng, folder):
+    """Some draws rightly hold cash throughout, as when no forecast is positive. They are drawn again."""
+    for _ in range(3):
+        market = draw_market(rng)
+        sizing, frictions = draw_options(rng, market, folder)
+        try:
+            return market, sizing, sizing | frictions, conformal_nt.compare(market.bars, **sizing | frictions)
+        except conformal_nt.InputError as error:
+            if not str(error).startswith("nothing traded"):
+                raise
+    pytest.fail("three draws in a row traded nothing")
