@@ -60,6 +60,18 @@ def test_a_cash_like_fund_and_a_frozen_quote_are_covered(has_bars):
     assert widths[:, 1].min() > 0.5 * widths[:, 2:].min()
 
 
+@pytest.mark.parametrize("factor", [1.4, 0.75])
+def test_coverage_returns_within_months_when_all_errors_change_size_and_the_bars_do_not(factor):
+    # Volatility sees nothing, the long pool hardly moves, and no symbol differs: only the panel's feedback can answer.
+    returns = walk(1000, 100)
+    labels = labels_of(returns, 1)
+    labels[800:] *= factor
+    lower, upper, _ = adaptive_on(returns, 1, labels=labels)
+    hits = (lower <= labels) & (labels <= upper)
+    assert abs(hits[800:810].mean() - 0.9) > 0.05
+    assert hits[900:-1].mean() == pytest.approx(0.9, abs=0.025)
+
+
 def test_a_market_in_which_nothing_moves_is_still_bounded_and_covered():
     lower, upper, labels = (part[30:-2] for part in adaptive_on(np.zeros((80, 3)), 2))
     assert ((lower <= labels) & (labels <= upper)).all()

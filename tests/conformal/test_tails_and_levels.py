@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from conformal_nt import InputError
-from conformal_nt.conformal import CURVE_LEVELS, PRESETS, TAILS, Calibrator, Forecast, preset
+from conformal_nt.conformal import CURVE_LEVELS, PRESETS, TAILS, Calibrator, Forecast, Tracking, preset
 from tests.conformal.sessions import forecasts_of, labels_of, run, stacked
 
 
@@ -62,6 +62,16 @@ def test_extra_levels_are_nested_change_nothing_and_hold_what_the_curve_counts(t
     counted = np.array([tally or nothing for tally in tallies]).transpose(1, 2, 0)
     np.testing.assert_array_equal(counted, [one.sum(axis=2)[:, : len(tallies)] for one in (judged, hits)])
     assert hits.sum() > 2000
+
+
+@pytest.mark.parametrize(("misses", "excess"), [(10, 0.9), (1, 0.0), (0, -0.1)])
+def test_tracking_moves_the_widths_of_another_regime_by_the_share_of_the_panel_that_missed(misses, excess):
+    tracking, slots, zeros = Tracking(horizon=1), np.arange(10), np.zeros(10)
+    tracking.issue(Forecast(zeros, regime=10.0), pools=1, target=0.1)
+    tracking.resolve(zeros, slots, missed=slots < misses, bounded=slots >= 0, groups=0 * slots, target=0.1)
+    # A new regime has no correction yet, and the symbols' corrections add up to nothing: the panel's is what is left.
+    _, stretch = tracking.issue(Forecast(zeros, regime=40.0), pools=1, target=0.1)
+    assert np.log(stretch).mean() == pytest.approx(0.045 * excess)  # the step that docs/intervals.md states
 
 
 @pytest.mark.parametrize("name", ["adaptive", "split", "aci"])

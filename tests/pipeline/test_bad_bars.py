@@ -106,6 +106,13 @@ def test_a_jump_that_the_bars_cannot_settle_stops_the_run_until_the_user_says(fa
     assert (run(bars, jumps="real").equity["equity"] / run(clean).equity["equity"] - 1).abs().max() > 0.5
 
 
+@pytest.mark.parametrize(("sessions", "verdict"), [(2, "stops a run"), (3, "stops a run"), (4, "taken as real")])
+def test_a_jump_in_closes_alone_stops_a_run_only_if_it_is_undone_within_three_sessions(sessions, verdict):
+    # A rise of 80% is at no split ratio, so only its way back can make it suspect.
+    bars = rescaled(CLOSES, since(LATER) & ~since(LATER + sessions), 1.8)
+    assert conformal_nt.check_bars(bars).jumps["verdict"][0] == verdict
+
+
 def test_with_closes_alone_a_fall_at_no_split_ratio_is_real_whatever_is_said_of_the_others():
     bars = rescaled(rescaled(CLOSES, since(LATER), 0.58), since(LATER + 20), 0.01)
     assert final(bars, jumps="splits") == pytest.approx(0.58 * final(CLOSES), rel=0.01)
