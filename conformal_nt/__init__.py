@@ -14,18 +14,18 @@ if TYPE_CHECKING:
     from conformal_nt.data.convert import convert_bars as convert_bars
     from conformal_nt.data.download import download_bars as download_bars
     from conformal_nt.data.simulated import simulate_bars as simulate_bars
-    from conformal_nt.panel.calibrator import PanelCalibrator as PanelCalibrator
-    from conformal_nt.paper.broker.commands import broker_adopt as broker_adopt
-    from conformal_nt.paper.broker.commands import broker_connect as broker_connect
-    from conformal_nt.paper.broker.commands import broker_sync as broker_sync
     from conformal_nt.paper.commands import paper_init as paper_init
     from conformal_nt.paper.commands import paper_report as paper_report
     from conformal_nt.paper.commands import paper_run as paper_run
+    from conformal_nt.paper.mirror import broker_adopt as broker_adopt
+    from conformal_nt.paper.mirror import broker_connect as broker_connect
+    from conformal_nt.paper.mirror import broker_sync as broker_sync
     from conformal_nt.paper.status import paper_status as paper_status
     from conformal_nt.report.run import Run as Run
     from conformal_nt.report.run import read_run as read_run
     from conformal_nt.research.compare import compare as compare
     from conformal_nt.research.compare import demo as demo
+    from conformal_nt.research.online.panel_calibrator import PanelCalibrator as PanelCalibrator
     from conformal_nt.research.risk import risk as risk
     from conformal_nt.research.study import calibrate as calibrate
     from conformal_nt.research.study import study as study
@@ -38,8 +38,8 @@ _MODULES = {
     "data.convert": ("convert_bars",),
     "data.download": ("download_bars",),
     "data.simulated": ("simulate_bars",),
-    "paper.broker.commands": ("broker_adopt", "broker_connect", "broker_sync"),
-    "panel.calibrator": ("PanelCalibrator",),
+    "paper.mirror": ("broker_adopt", "broker_connect", "broker_sync"),
+    "research.online.panel_calibrator": ("PanelCalibrator",),
     "paper.commands": ("paper_init", "paper_report", "paper_run"),
     "paper.status": ("paper_status",),
     "report.run": ("Run", "read_run"),

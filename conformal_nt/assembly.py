@@ -5,6 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from conformal_nt.bounds.loss_bound import LossBound
 from conformal_nt.conformal import PRESETS, Calibrator, QuantileScore, preset
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.user_tables import UserTables
@@ -14,8 +15,8 @@ from conformal_nt.forecast.forecaster import Forecaster
 from conformal_nt.forecast.history import History
 from conformal_nt.forecast.ridge import RankToReturn, Ridge
 from conformal_nt.forecast.walk_forward import Learner, WalkForward
-from conformal_nt.pipeline.jumps import JumpJudge
-from conformal_nt.pipeline.market import Market
+from conformal_nt.market.jumps import JumpJudge
+from conformal_nt.market.market import Market
 from conformal_nt.pipeline.pipeline import Pipeline, UserData
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.pipeline.trader import Trader
@@ -23,7 +24,6 @@ from conformal_nt.pipeline.universe import Universe
 from conformal_nt.plugins import load_plugin, plugin_name
 from conformal_nt.settings.run import Settings
 from conformal_nt.sizing.exposure import RiskBudget, VolatilityTarget
-from conformal_nt.sizing.loss_bound import LossBound
 from conformal_nt.sizing.portfolios import Portfolios
 from conformal_nt.sizing.rule import Limits, SizingRule
 from conformal_nt.sizing.selections import SELECTIONS

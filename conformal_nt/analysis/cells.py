@@ -24,7 +24,7 @@ def market_volatility(returns: Floats) -> Floats:
     return pl.Series(returns, nan_to_null=True).rolling_std(MARKET_WINDOW, min_samples=MARKET_WINDOW // 2).to_numpy()
 
 
-class Decision(NamedTuple):
+class Allocation(NamedTuple):
     row: int
     columns: Ints
     sides: Ints
@@ -54,10 +54,12 @@ class Cells:
         self.issued = known(self.prediction)
         self.labels = journal.labels
         self.actual = self._matched_labels()
-        self.tracks: dict[int, list[Decision]] = {TRADED: []}
+        self.tracks: dict[int, list[Allocation]] = {TRADED: []}
         for row, entry in enumerate(self.entries):
             for track, (slots, sides, weights) in entry.targets.items():
-                self.tracks.setdefault(track, []).append(Decision(row, self.column_of_slot.take(slots), sides, weights))
+                self.tracks.setdefault(track, []).append(
+                    Allocation(row, self.column_of_slot.take(slots), sides, weights)
+                )
         start = pipeline.schedule.start
         from_start = 0 if start is None else min(int(self.days.searchsorted(start)), len(self.days) - 1)
         self.start_row, self.first_row = from_start, self.decisions[0].row if self.decisions else from_start
@@ -65,7 +67,7 @@ class Cells:
             self.first_row = int(self.days.searchsorted(journal.marks[0].day))
 
     @property
-    def decisions(self) -> list[Decision]:
+    def decisions(self) -> list[Allocation]:
         """Those that traded."""
         return self.tracks[TRADED]
 
@@ -176,7 +178,7 @@ class Cells:
             both = np.union1d(columns, before)
             padded = np.zeros((len(self.sizers), len(both)))
             padded[:, both.searchsorted(columns)] = weights
-            listed.append(Decision(row, both, sides, padded))
+            listed.append(Allocation(row, both, sides, padded))
             before = columns
         rows, columns = _rows_and_columns(listed)
         cells, weights = self.find(rows, columns), np.hstack([decision.weights for decision in listed])
@@ -220,6 +222,6 @@ class Cells:
         return actual
 
 
-def _rows_and_columns(decisions: Iterable[Decision]) -> tuple[Ints, Ints]:
+def _rows_and_columns(decisions: Iterable[Allocation]) -> tuple[Ints, Ints]:
     rows, columns = zip(*((decision.row, decision.columns) for decision in decisions), strict=True)
     return np.repeat(rows, [len(some) for some in columns]), np.concatenate(columns)

@@ -12,7 +12,7 @@ from conformal_nt.analysis.coverage import coverage_tables, coverage_verdict
 from conformal_nt.analysis.in_force import settings_in_force
 from conformal_nt.analysis.nothing_traded import require_fills, require_positions
 from conformal_nt.analysis.performance import Periods, growth, per_year
-from conformal_nt.analysis.risk import risk_shares, risk_summary, risk_tables, shown_first
+from conformal_nt.analysis.risk_backtest import risk_shares, risk_summary, risk_tables, shown_first
 from conformal_nt.analysis.signal import measure_signal
 from conformal_nt.analysis.sizer_results import sizer_results
 from conformal_nt.analysis.tracks import Tracks

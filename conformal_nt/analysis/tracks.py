@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.analysis.benchmark import own_benchmark, universe_columns
-from conformal_nt.analysis.cells import Cells, Decision
+from conformal_nt.analysis.cells import Allocation, Cells
 from conformal_nt.analysis.performance import UNIVERSE, Periods, per_year, sharpe, until_ruin
 from conformal_nt.arrays import Floats, Ints, known
 from conformal_nt.data.inputs import Inputs
@@ -19,7 +19,7 @@ from conformal_nt.trading.instruments import Instruments
 class Followed(NamedTuple):
     """One row per period, and one column per sizer."""
 
-    decisions: list[Decision]
+    decisions: list[Allocation]
     last_rows: Ints
     earned: Floats
     short_earned: Floats
@@ -112,7 +112,7 @@ class Tracks:
             "worst_loss": float(losses.max()) if len(losses) else np.nan,
         }
 
-    def follow(self, decisions: Sequence[Decision], *, with_pressure: bool = False) -> Followed:
+    def follow(self, decisions: Sequence[Allocation], *, with_pressure: bool = False) -> Followed:
         cells, books = self.cells, len(decisions[0].weights)
         spans = self._spans(decisions)
         earned, short_earned, invested, traded, borrowing, pressure = np.zeros((6, len(spans), books))
@@ -160,7 +160,7 @@ class Tracks:
         counted = np.busday_offset(known_days.astype("M8[D]"), further, "backward", weekdays).astype(np.int64)
         return np.where(further > 0, counted, known_days)
 
-    def _spans(self, decisions: Sequence[Decision]) -> list[tuple[Decision, int]]:
+    def _spans(self, decisions: Sequence[Allocation]) -> list[tuple[Allocation, int]]:
         """Each decision whose outcome is known, and the row on which it ends."""
         cells = self.cells
         if self.on_labels:
@@ -168,18 +168,18 @@ class Tracks:
         ends = [*(one.row for one in decisions[1:]), len(cells.days) - 1]
         return [(one, end) for one, end in zip(decisions, ends, strict=True) if end > one.row]
 
-    def _outcomes(self, decision: Decision, last_row: int) -> Floats:
+    def _outcomes(self, decision: Allocation, last_row: int) -> Floats:
         if self.on_labels:
             return self.cells.section(self.cells.actual, decision.row).take(decision.columns)
         daily = self.cells.returns_after(decision.row, last_row).take(decision.columns, axis=1)
         outcomes: Floats = np.where((daily <= -1).any(axis=0), daily.sum(axis=0), (1 + daily).prod(axis=0) - 1)
         return outcomes
 
-    def _equally(self, row: int) -> Decision:
+    def _equally(self, row: int) -> Allocation:
         columns = universe_columns(self.cells, row)
         if self.on_labels:
             columns = columns[known(self.cells.section(self.cells.actual, row)).take(columns)]
-        return Decision(row, columns, np.ones_like(columns), np.full((1, len(columns)), 1 / max(len(columns), 1)))
+        return Allocation(row, columns, np.ones_like(columns), np.full((1, len(columns)), 1 / max(len(columns), 1)))
 
     def _thinness(self, row: int) -> Floats:
         """By column, daily volatility over the root of the usual traded value, as of the last rebalance."""

@@ -8,7 +8,7 @@ import conformal_nt
 from conformal_nt.cli.paper import Account
 
 if TYPE_CHECKING:
-    from conformal_nt.paper.broker.sync import Sync
+    from conformal_nt.execution.sync import Sync
 
 INCOMPLETE = 3
 Function = Annotated[str, typer.Argument(metavar="MODULE:FUNCTION", help="It adds the broker's clients to a node.")]

@@ -13,8 +13,8 @@ from conformal_nt.conformal.dtaci import DtAci
 from conformal_nt.conformal.groups import ByGroup, ByRegime, BySymbol, Grouping, Pooled
 from conformal_nt.conformal.histogram import Histogram
 from conformal_nt.conformal.levels import Aci, Fixed, Level, ProbingLevel, Tracking
-from conformal_nt.conformal.limits import CURVE_LEVELS, Limits, Tally
 from conformal_nt.conformal.pools import Pools, ScorePools
+from conformal_nt.conformal.score_limits import CURVE_LEVELS, ScoreLimits, Tally
 from conformal_nt.conformal.scores import AbsoluteScore, Band, QuantileScore, ScaledScore, Score
 from conformal_nt.conformal.sections import Bounds, Forecast, Intervals
 from conformal_nt.conformal.tails import TAILS, Tail
@@ -54,9 +54,9 @@ class Issued(NamedTuple):
     ignored: Ints | None = None
     """The slots whose labels must teach nothing."""
     floor: float = -np.inf
-    curve: Limits | None = None
+    curve: ScoreLimits | None = None
     """The limits that the levels of the calibration curve had."""
-    probes: Limits | None = None
+    probes: ScoreLimits | None = None
     """The limits at the miss rates that the level control asked about."""
 
 
@@ -230,10 +230,10 @@ class Calibrator(Stateful):
                 self.pools.add(session.values, session.groups)
             self.held.clear()
 
-    def _limits(self, coverage: float | Floats) -> Limits:
+    def _limits(self, coverage: float | Floats) -> ScoreLimits:
         if self.signed and isinstance(self.pools, Histogram):
             return self.pools.central(coverage)
-        return Limits(self.pools.thresholds(coverage))
+        return ScoreLimits(self.pools.thresholds(coverage))
 
     def _steered(self, coverage: float | Floats, miss_rate: float | Floats) -> float | Floats:
         """Where to read the pools for another coverage, when feedback has moved the main miss rate.

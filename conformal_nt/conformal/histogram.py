@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints, clipped, grown
-from conformal_nt.conformal.limits import Limits
+from conformal_nt.conformal.score_limits import ScoreLimits
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
 
@@ -41,7 +41,7 @@ class Histogram(Stateful):
         self.waiting: list[Floats] = []
         self.sessions = 0  # how many have been binned
         self._cumulative = np.zeros(BINS)
-        self._answers: dict[Hashable, Limits] = {}
+        self._answers: dict[Hashable, ScoreLimits] = {}
 
     def __len__(self) -> int:
         return 1
@@ -62,7 +62,7 @@ class Histogram(Stateful):
         """As `Pools.thresholds`, but the top of the bin that holds each score."""
         return self._answer(coverage, two_sided=False).most
 
-    def central(self, coverage: float | Floats) -> Limits:
+    def central(self, coverage: float | Floats) -> ScoreLimits:
         """The limits that leave half of the misses on each side, each at the outer edge of its bin."""
         return self._answer(coverage, two_sided=True)
 
@@ -70,7 +70,7 @@ class Histogram(Stateful):
         super().set_state(state)
         self._reweigh(grown(self.weights, BINS, 0.0))  # a migration gives no bins, only waiting scores
 
-    def _answer(self, coverage: float | Floats, two_sided: bool) -> Limits:
+    def _answer(self, coverage: float | Floats, two_sided: bool) -> ScoreLimits:
         if len(self.waiting) >= min(1 + min(self.sessions, self.memory) // SESSIONS_PER_WAIT, LONGEST_WAIT):
             self._bin(self.waiting)
             self.waiting = []
@@ -81,15 +81,15 @@ class Histogram(Stateful):
             self._answers[question] = self._limits(np.atleast_1d(coverage), two_sided)
         return self._answers[question]
 
-    def _limits(self, coverage: Floats, two_sided: bool) -> Limits:
+    def _limits(self, coverage: Floats, two_sided: bool) -> ScoreLimits:
         total = float(self._cumulative[-1])
         rank = (total + 1) * ((1 + coverage) / 2 if two_sided else coverage) - 1e-9
         rank = np.maximum(rank, 1e-9)
         most = _TOPS.take(self._cumulative.searchsorted(rank))
         if not two_sided:
-            return Limits(most)
+            return ScoreLimits(most)
         bottoms = _EDGES.take(self._cumulative.searchsorted(total - rank, "right"))
-        return Limits(most, np.where(rank > total, -np.inf, bottoms))
+        return ScoreLimits(most, np.where(rank > total, -np.inf, bottoms))
 
     def _bin(self, sessions: list[Floats]) -> None:
         places = (np.arcsinh(SHARPNESS * np.concatenate(sessions)) + REACH) * (BINS / (2 * REACH))

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
-from conformal_nt.conformal.limits import Limits
+from conformal_nt.conformal.score_limits import ScoreLimits
 from conformal_nt.conformal.scores import Band
 from conformal_nt.conformal.sections import Bounds
 
@@ -22,7 +22,7 @@ def distance(outcome: Floats, low: Floats, high: Floats, tail: Tail, signed: boo
     return np.maximum(low - outcome, outcome - high)
 
 
-def bounds(band: Band, unit: Floats, limits: Limits, groups: int | Ints, tail: Tail) -> tuple[Bounds, int]:
+def bounds(band: Band, unit: Floats, limits: ScoreLimits, groups: int | Ints, tail: Tail) -> tuple[Bounds, int]:
     """The outcomes whose scores lie within `limits`, and how many intervals were empty and became a point."""
     margin = limits.most[groups] * unit
     upper = band.high + (np.inf if tail == "lower" else margin)

@@ -4,7 +4,7 @@ import polars as pl
 
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.parsing.table import Table
-from conformal_nt.pipeline.adjustments import VISIBLE_SPLIT, settle
+from conformal_nt.market.adjustments import VISIBLE_SPLIT, settle
 
 # `applied_split` is yfinance's Stock Splits, which sits beside prices that already allow for splits and dividends.
 ACTIONS = ("split", "applied_split", "dividend")

@@ -13,9 +13,9 @@ from conformal_nt.data.inputs import panel_of
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.survey import Survey, declared_jumps, repairs_table, survey
 from conformal_nt.days import date_of
-from conformal_nt.pipeline.jumps import JumpJudge, suspects
-from conformal_nt.pipeline.listings import DELISTED_AFTER
-from conformal_nt.pipeline.market import Market
+from conformal_nt.market.jumps import JumpJudge, suspects
+from conformal_nt.market.listings import DELISTED_AFTER
+from conformal_nt.market.market import Market
 from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 

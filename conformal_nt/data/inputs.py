@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
-from conformal_nt.data.benchmark import read_levels
 from conformal_nt.data.guards import (
     check_bar_spacing,
     check_booked_labels,
@@ -20,12 +19,13 @@ from conformal_nt.data.guards import (
     matched,
     require_all,
 )
+from conformal_nt.data.levels import read_levels
 from conformal_nt.data.panel import Panel, as_futures
 from conformal_nt.data.parsing.source import Loaded, Source, fingerprint
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.rates import read_rates
+from conformal_nt.data.side_tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.survey import declared_jumps
-from conformal_nt.data.tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.universe import read_universe
 from conformal_nt.data.user_tables import Series, UserTables
 from conformal_nt.errors import InputError

@@ -8,7 +8,7 @@ import polars as pl
 
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.errors import InputError
-from conformal_nt.pipeline.bars import Bars
+from conformal_nt.market.bars import Bars
 
 LEAST_PRICE, MOST_PRICE = 1e-12, 1e12
 

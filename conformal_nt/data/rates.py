@@ -9,7 +9,7 @@ from conformal_nt.data.parsing.columns import spelling
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, renamed, without_missing
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.table import Table
-from conformal_nt.data.tables import series_column
+from conformal_nt.data.side_tables import series_column
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import ReadOptions
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.pipeline.bars import Bars
-from conformal_nt.pipeline.jumps import Jump, JumpJudge, Policy, suspects
-from conformal_nt.pipeline.market import Market
-from conformal_nt.pipeline.session import Repair
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.jumps import Jump, JumpJudge, Policy, suspects
+from conformal_nt.market.market import Market
+from conformal_nt.market.session import Repair
 
 MOST_LISTED = 10
 REPAIRS = pl.Schema(

@@ -15,7 +15,7 @@ from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.symbols import with_labels
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.data.tables import NO, YES
+from conformal_nt.data.side_tables import NO, YES
 from conformal_nt.errors import InputError
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 

@@ -10,10 +10,10 @@ from conformal_nt.assembly import make_trader
 from conformal_nt.data.inputs import Inputs, read_benchmark, read_risk_free
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
+from conformal_nt.market.session import Repair
 from conformal_nt.paper.readiness import Files, state_of
 from conformal_nt.paper.store import Store
 from conformal_nt.pipeline.journal import Journal
-from conformal_nt.pipeline.session import Repair
 from conformal_nt.pipeline.trader import Trader
 from conformal_nt.plugins import look_in
 from conformal_nt.settings.paper import PaperSettings

@@ -16,8 +16,8 @@ from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.forecast.history import DEPTH
+from conformal_nt.market.jumps import Policy, suspects
 from conformal_nt.paper.account import NEVER, Account
-from conformal_nt.pipeline.jumps import Policy, suspects
 from conformal_nt.pipeline.trader import Trader
 
 CHECKED_HORIZONS, LEAST_CHECKED = 12, 126

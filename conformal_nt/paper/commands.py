@@ -14,14 +14,13 @@ from conformal_nt.data.inputs import describe_sources, load_inputs, require_cont
 from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.jumps import JumpJudge, Policy, suspects
+from conformal_nt.market.market import Market
 from conformal_nt.paper.account import Account
-from conformal_nt.paper.broker.record import read_record
 from conformal_nt.paper.feed import Arrivals, Feed
 from conformal_nt.paper.readiness import closing_time
-from conformal_nt.paper.store import Store, created, opened, require_account
-from conformal_nt.pipeline.bars import Bars
-from conformal_nt.pipeline.jumps import JumpJudge, Policy, suspects
-from conformal_nt.pipeline.market import Market
+from conformal_nt.paper.store import Store, created, opened, read_record, require_account
 from conformal_nt.settings.base import flag
 from conformal_nt.settings.keywords import PaperKeywords, PaperRunKeywords
 from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
@@ -138,7 +137,7 @@ def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:
 
 
 def _warm_up(account: Account) -> None:
-    from conformal_nt.simulator.backtest import run_backtest
+    from conformal_nt.engine.backtest import run_backtest
 
     account.trader()  # a bad sizer or model must fail now
     feed = Feed.read(account, warming_up=True)
@@ -167,7 +166,7 @@ def _take_in(account: Account, jumps: Policy) -> Update:
 
 def _play(account: Account, arrivals: Arrivals) -> int:
     """Commit each session in turn, and count the fills."""
-    from conformal_nt.simulator.sandbox import run_sandbox
+    from conformal_nt.engine.sandbox import run_sandbox
 
     fills = []
 

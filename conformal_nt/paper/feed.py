@@ -14,11 +14,11 @@ from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.restating import OVERLAP, as_seen, corrected, on_account_scale
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of
+from conformal_nt.market.jumps import Policy
+from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.paper.account import NEVER, Account
 from conformal_nt.paper.checks import as_at_init, check_new_rows, settle_jumps
 from conformal_nt.paper.readiness import Readiness, closing_time, state_of
-from conformal_nt.pipeline.jumps import Policy
-from conformal_nt.pipeline.listings import DELISTED_AFTER
 from conformal_nt.pipeline.trader import Trader
 
 CHECKED_AGAINST_THE_CLOCK = 3  # the newest dates; any before them closed long ago

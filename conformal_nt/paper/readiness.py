@@ -16,7 +16,7 @@ from conformal_nt.data.repairs import calendar_name, session_close
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
-from conformal_nt.pipeline.listings import DELISTED_AFTER
+from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.settings.paper import PaperSettings
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")

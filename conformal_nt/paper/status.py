@@ -13,24 +13,24 @@ import polars as pl
 
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import Coverage
-from conformal_nt.analysis.risk import NOT_KEPT, standing
+from conformal_nt.analysis.risk_backtest import NOT_KEPT, standing
 from conformal_nt.atomic import replacing
+from conformal_nt.bounds.book_scale import book_scale
 from conformal_nt.data.holdings import Holdings, read_holdings
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
+from conformal_nt.execution.by_hand import orders_by_hand
+from conformal_nt.execution.comparison import broker_summary
+from conformal_nt.execution.record import Record
 from conformal_nt.paper.account import Account
-from conformal_nt.paper.broker.by_hand import orders_by_hand
-from conformal_nt.paper.broker.comparison import broker_summary
-from conformal_nt.paper.broker.decision import DAYS_READ, newest_decision
-from conformal_nt.paper.broker.record import Record, read_record
-from conformal_nt.paper.store import opened
+from conformal_nt.paper.newest_decision import DAYS_READ, newest_decision
+from conformal_nt.paper.store import opened, read_record
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.trader import Opening, Trader
 from conformal_nt.report.run import finite
 from conformal_nt.settings.reading import ReadOptions
-from conformal_nt.sizing.book_scale import book_scale
 from conformal_nt.trading.book import Book
 
 RECENT_SESSIONS = 252

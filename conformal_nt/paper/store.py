@@ -7,11 +7,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from conformal_nt.atomic import locked, replacing
 from conformal_nt.data.restating import BAR_SCHEMA, PRICES
 from conformal_nt.errors import InputError, RunError
+from conformal_nt.execution.connection import Connection
+from conformal_nt.execution.record import BROKER_SCHEMA, Record
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.accounts import ACCOUNT_FORMAT, upgrade_account
@@ -77,6 +80,18 @@ class Store:
     def _write_facts(self, facts: dict[str, Any]) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
         self.connection.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+
+def read_record(store: Store) -> Record | None:
+    """None for an account that has no broker."""
+    stored = store.facts().get("broker")
+    return Record(store.connection, msgspec.convert(stored, Connection)) if stored else None
+
+
+def start_record(store: Store, connection: Connection) -> None:
+    """An earlier record is kept."""
+    store.connection.executescript(BROKER_SCHEMA)
+    store.note(broker=msgspec.to_builtins(connection))
 
 
 def require_account(path: Path) -> None:

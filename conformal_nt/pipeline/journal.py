@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints, known
-from conformal_nt.conformal.limits import Tally
-from conformal_nt.pipeline.jumps import Jump
+from conformal_nt.bounds.loss_bound import LossBounds
+from conformal_nt.conformal.score_limits import Tally
+from conformal_nt.market.jumps import Jump
+from conformal_nt.market.session import Repair
 from conformal_nt.pipeline.pipeline import Resolution, Step
-from conformal_nt.pipeline.session import Repair
 from conformal_nt.pipeline.universe import Liquidity
-from conformal_nt.sizing.loss_bound import LossBounds
 from conformal_nt.sizing.portfolios import Targets
 from conformal_nt.state import Stateful, record
-from conformal_nt.trading.ledger import Holdings
+from conformal_nt.trading.ledger import PositionArrays
 
 
 @record("entry")
@@ -87,7 +87,7 @@ class Mark(NamedTuple):
     interest: float
     rounded_off: float
     """The share of equity by which the user's own size steps missed today's targets."""
-    holdings: Holdings
+    holdings: PositionArrays
     values: Floats
     """The holdings' signed notional values."""
     short_profit: float = 0.0

@@ -7,16 +7,16 @@ import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.conformal import Calibrator, Forecast, Intervals
-from conformal_nt.conformal.limits import Tally
+from conformal_nt.conformal.score_limits import Tally
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
 from conformal_nt.forecast.forecaster import Forecaster, UserRows
 from conformal_nt.forecast.history import History
 from conformal_nt.forecast.labels import Labels
-from conformal_nt.pipeline.bars import Bars
-from conformal_nt.pipeline.market import Market
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.market import Market
+from conformal_nt.market.session import Events, Session
 from conformal_nt.pipeline.schedule import Schedule
-from conformal_nt.pipeline.session import Events, Session
 from conformal_nt.pipeline.universe import Liquidity, Universe
 from conformal_nt.sizing.cross_section import CrossSection
 from conformal_nt.sizing.portfolios import TRADED, Portfolios, Targets

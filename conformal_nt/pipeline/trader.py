@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from conformal_nt.pipeline.bars import Bars
+from conformal_nt.bounds.loss_bound import LossBound
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.pipeline.journal import Action, Alarm, Borrowing, Fill, Journal, Mark
 from conformal_nt.pipeline.pipeline import Pipeline, Step
-from conformal_nt.sizing.loss_bound import LossBound
 from conformal_nt.sizing.portfolios import TRADED
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.book import Book
-from conformal_nt.trading.orders import CorporateAction, Order, Posting, Quote
+from conformal_nt.trading.orders import Order, Posting
 
 ROUND = ("reduce", "increase", "last increase", "end round")
 

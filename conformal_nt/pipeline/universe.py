@@ -7,7 +7,7 @@ import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, Ints, known
 from conformal_nt.forecast.history import History
-from conformal_nt.pipeline.market import Market
+from conformal_nt.market.market import Market
 from conformal_nt.state import record
 
 

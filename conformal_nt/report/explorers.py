@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.risk import shown_first
+from conformal_nt.analysis.risk_backtest import shown_first
 from conformal_nt.arrays import Floats
 from conformal_nt.report.blocks import Summary, Tables
 from conformal_nt.report.packing import exact, floats, milliseconds, rounded

@@ -10,15 +10,14 @@ from conformal_nt.assembly import make_trader
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs, require_contracts
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.survey import require_settled
+from conformal_nt.engine.backtest import run_backtest
 from conformal_nt.errors import InputError
-from conformal_nt.pipeline.jumps import suspects
+from conformal_nt.market.jumps import suspects
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
-from conformal_nt.research.replay import add_rivals
-from conformal_nt.research.window import within_window
+from conformal_nt.research.replay import add_rivals, within_window
 from conformal_nt.settings.keywords import RunKeywords
 from conformal_nt.settings.run import DEFAULT_SIZERS, Settings
-from conformal_nt.simulator.backtest import run_backtest
 from conformal_nt.trading.plan import AccountTooSmall, capital_needed
 
 

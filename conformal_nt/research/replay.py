@@ -1,5 +1,6 @@
 """The pipeline over a panel, with no engine."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -9,13 +10,15 @@ from conformal_nt.analysis.results import Results
 from conformal_nt.assembly import make_instruments, make_pipeline
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.survey import require_settled
+from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.jumps import suspects
+from conformal_nt.market.listings import Listings
 from conformal_nt.pipeline.journal import Journal
-from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.pipeline.pipeline import Pipeline, Resolution
 from conformal_nt.plugins import plugin_name
 from conformal_nt.progress import Progress, silent
-from conformal_nt.research.window import within_window
 
 
 def replay(inputs: Inputs, progress: Progress = silent, *, each_date: bool = False) -> tuple[Pipeline, Journal]:
@@ -42,6 +45,21 @@ def replay(inputs: Inputs, progress: Progress = silent, *, each_date: bool = Fal
         for day in pipeline.days:
             journal.add_labels(Resolution(day, tables.outcomes(day, listings.symbols, None), None), listings.by_name)
     return pipeline, journal
+
+
+def within_window(dates: Iterable[Bars], listings: Listings, inputs: Inputs, holding: int) -> Iterator[Bars]:
+    """`dates`, up to `holding` sessions after the user's last forecast. Take each in before asking for the next."""
+    last_forecast = inputs.tables.last_forecast_day
+    last_session = None
+    for bars in dates:
+        if last_session is None and last_forecast is not None and bars.day > last_forecast:
+            last_session = listings.session + holding
+        if last_session is not None and listings.session >= last_session:
+            assert last_forecast is not None
+            note = f"The forecasts end on {date_of(last_forecast)}, so the window ends one holding period later."
+            inputs.notes += [note] if note not in inputs.notes else []
+            return
+        yield bars
 
 
 def add_rivals(results: Results, progress: Progress) -> None:

@@ -9,9 +9,10 @@ import polars as pl
 from conformal_nt.analysis.cells import market_volatility
 from conformal_nt.analysis.in_force import given_settings
 from conformal_nt.analysis.notes import jumps_note
-from conformal_nt.analysis.risk import next_session_text, risk_shares, risk_summary, risk_tables, shown_first
+from conformal_nt.analysis.risk_backtest import next_session_text, risk_shares, risk_summary, risk_tables, shown_first
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.assembly import make_market
+from conformal_nt.bounds.loss_bound import LossBound
 from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.survey import repairs_table, require_settled
@@ -20,13 +21,12 @@ from conformal_nt.data.weights import priced, read_weights
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
 from conformal_nt.forecast.history import History
+from conformal_nt.market.jumps import suspects
 from conformal_nt.pipeline.journal import Journal
-from conformal_nt.pipeline.jumps import suspects
 from conformal_nt.progress import Progress, on_terminal
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.settings.keywords import RiskKeywords
 from conformal_nt.settings.run import RISK_OPTIONS, Settings
-from conformal_nt.sizing.loss_bound import LossBound
 
 
 def risk(

@@ -1,4 +1,4 @@
-"""Selection, sizers, limits and the book's loss bound: a cross-section in, weights out."""
+"""Selections, sizers and limits: a cross-section in, weights out."""
 
 from conformal_nt.sizing.basket import Basket
 from conformal_nt.sizing.selections import SELECTIONS, Candidates, Selection

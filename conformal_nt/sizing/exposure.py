@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
+from conformal_nt.bounds.book_scale import book_scale
 from conformal_nt.conformal import Aci, Calibrator, Forecast, QuantileScore
 from conformal_nt.errors import InputError
-from conformal_nt.sizing.book_scale import book_scale
 from conformal_nt.sizing.cross_section import CrossSection
 from conformal_nt.state import Stateful, record
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from nautilus_trader.model import CustomData, DataType
 
 from conformal_nt.arrays import Floats
-from conformal_nt.pipeline.bars import Bars
-from conformal_nt.trading.orders import CorporateAction, Quote
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.quotes import CorporateAction, Quote
 
 MARKER = DataType("ConformalSessionMarker")
 

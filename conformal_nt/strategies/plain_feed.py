@@ -8,9 +8,10 @@ from nautilus_trader.model import Bar
 
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
-from conformal_nt.pipeline.jumps import LEAST_JUMP
+from conformal_nt.market.jumps import LEAST_JUMP
+from conformal_nt.market.quotes import Quote
 from conformal_nt.pipeline.trader import Closing, Opening
-from conformal_nt.trading.orders import Order, Quote
+from conformal_nt.trading.orders import Order
 
 if TYPE_CHECKING:
     from conformal_nt.strategies.strategy import ConformalStrategy

@@ -11,28 +11,28 @@ from nautilus_trader.model import Bar, OrderFilled, QuoteTick, TradeTick
 from conformal_nt.assembly import make_trader
 from conformal_nt.data.survey import require_settled
 from conformal_nt.days import NANOS_PER_DAY, date_of
+from conformal_nt.engine.guarded import GuardedStrategy, guarded
 from conformal_nt.errors import InputError, RunError
-from conformal_nt.pipeline.bars import Bars
-from conformal_nt.pipeline.jumps import suspects
+from conformal_nt.execution.venue_terms import terms_of
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.jumps import suspects
 from conformal_nt.pipeline.trader import Closing, Opening
 from conformal_nt.settings.spelling import respelled
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.migrations.strategies import STRATEGY_FORMAT, upgraded_strategy
-from conformal_nt.strategies.accounts import Accounts
 from conformal_nt.strategies.config import ConformalStrategyConfig
-from conformal_nt.strategies.cross_section import cross_section
-from conformal_nt.strategies.failures import GuardedStrategy, guarded
-from conformal_nt.strategies.history import History
-from conformal_nt.strategies.holdings import Holdings
+from conformal_nt.strategies.engine_bars import cross_section
+from conformal_nt.strategies.growing_tables import DATED, awaits_forecasts, has_files, read_again, read_inputs
+from conformal_nt.strategies.history_requests import HistoryRequests
 from conformal_nt.strategies.incidents import LOG, Incident
-from conformal_nt.strategies.instruments import terms_of
 from conformal_nt.strategies.markers import MARKER, SessionClose, SessionOpen
-from conformal_nt.strategies.orders import Orders
 from conformal_nt.strategies.plain_feed import PlainFeed
+from conformal_nt.strategies.reconciler import Reconciler
 from conformal_nt.strategies.resumption import Resumption
 from conformal_nt.strategies.sessions import Sessions
 from conformal_nt.strategies.stamps import Stamps
-from conformal_nt.strategies.tables import DATED, awaits_forecasts, has_files, read_again, read_inputs
+from conformal_nt.strategies.venue_accounts import Accounts
+from conformal_nt.strategies.venue_orders import Orders
 from conformal_nt.trading.ledger import FLAT
 from conformal_nt.trading.orders import Order
 
@@ -60,7 +60,7 @@ class ConformalStrategy(GuardedStrategy):
         self._loaded: dict[str, bytes] = {}
         self._has_started = self._has_reconciled = self._has_logged_failure = self._is_damaged = False
         self._plain: PlainFeed | None = None
-        self._history: History | None = None
+        self._history: HistoryRequests | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
         self._decided_at = 0  # as it was loaded
         self._known_jumps = 0
@@ -85,7 +85,7 @@ class ConformalStrategy(GuardedStrategy):
 
     def results(self) -> "Run":
         """The tables and the report that `compare` would give for this strategy's own trading since it started."""
-        from conformal_nt.strategies.results import run_of  # the report's libraries are slow to import
+        from conformal_nt.strategies.as_run import run_of  # the report's libraries are slow to import
 
         self.raise_if_failed()
         if not self._has_started:
@@ -122,7 +122,7 @@ class ConformalStrategy(GuardedStrategy):
             "decided_on": self._resumption.last_decision,
             "bars": [bar.to_dict() for bar in (plain.bars.values() if plain else self._bars)],
             "orders": self._orders.get_state(),
-            "holdings": self._holdings.get_state(),
+            "holdings": self._reconciler.get_state(),
             "sessions": self._sessions.get_state(),
         }
         return {STATE_KEY: pack(state)}
@@ -282,8 +282,8 @@ class ConformalStrategy(GuardedStrategy):
         self.trader = make_trader(self._inputs, instruments, self._spendable_cash)
         self._sessions = Sessions(settings.calendar, options.max_gap_sessions)
         self._resumption = Resumption(self, self._sessions)
-        self._holdings = Holdings(self, options.unexplained_positions)
-        self._orders = Orders(self, options.order_timeout_secs, self._holdings.is_apart)
+        self._reconciler = Reconciler(self, options.unexplained_positions)
+        self._orders = Orders(self, options.order_timeout_secs, self._reconciler.is_apart)
         if self.is_loaded:
             self._restore()
         if is_live:  # a backtest's account is always flat at the start, so there the check waits for the first session
@@ -293,7 +293,9 @@ class ConformalStrategy(GuardedStrategy):
         if options.deadline_secs is not None:
             self._plain = PlainFeed(self, options.deadline_secs, self._decided_at)
             if options.warmup_days:
-                self._history = History(self, options.bar_types, options.deadline_secs, self._catch_up, is_live=is_live)
+                self._history = HistoryRequests(
+                    self, options.bar_types, options.deadline_secs, self._catch_up, is_live=is_live
+                )
         self._has_started = True
 
     def _restore(self) -> None:
@@ -306,7 +308,7 @@ class ConformalStrategy(GuardedStrategy):
             raise InputError(f"sizer: the saved strategy used {', '.join(state['trader']['books'])}, and not {sizer}")
         trader.set_state(state["trader"])
         self._orders.set_state(state["orders"])
-        self._holdings.set_state(state["holdings"])
+        self._reconciler.set_state(state["holdings"])
         self._sessions.set_state(state["sessions"])
         self._decided_at, self._resumption.decided_on = state["decided_at"], state["decided_on"]
         if dropped := sorted(self.trader.books[sizer].ledger.positions.keys() - self.listed.keys()):
@@ -318,7 +320,7 @@ class ConformalStrategy(GuardedStrategy):
 
     def _reconcile(self) -> None:
         if not self._has_reconciled:
-            self._holdings.reconcile(self._orders, self._decided_at)
+            self._reconciler.reconcile(self._orders, self._decided_at)
             self._orders.advance(may_send=False)  # the prices of a round that was cut short are gone
             self._has_reconciled = True
 
@@ -368,7 +370,7 @@ class ConformalStrategy(GuardedStrategy):
             require_settled(suspects(jumps), "the strategy's bars", self.trader.instruments.usual.settles_daily)
         if self.trader.day is not None:
             self._sessions.note(self.trader.day)
-        self._holdings.check_splits()
+        self._reconciler.check_splits()
 
     def _read_tables_for(self, day: int) -> bool:
         """Live, read the files afresh for each session. Says whether they have its forecasts."""

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
+from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.instruments import Instruments, in_steps
 from conformal_nt.trading.ledger import FLAT, Ledger
-from conformal_nt.trading.orders import CorporateAction, Order, Posting, Quote
+from conformal_nt.trading.orders import Order, Posting
 from conformal_nt.trading.plan import Plan, TradingRules
 
 

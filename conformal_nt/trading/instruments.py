@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from conformal_nt.trading.orders import Quote
+from conformal_nt.market.quotes import Quote
 
 WHOLE = Decimal(1)
 COARSEST_STEP = 0.02  # of an equal-weight position

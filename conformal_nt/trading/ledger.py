@@ -16,7 +16,7 @@ FLAT = Decimal(0)
 
 
 @record("holdings")
-class Holdings(NamedTuple):
+class PositionArrays(NamedTuple):
     """The positions as arrays, made afresh only when one changes."""
 
     slots: Ints
@@ -46,7 +46,7 @@ class Ledger(Stateful):
         # What no venue has seen since this object was made, for reconciling with one.
         self.posted_cash = 0.0
         self.posted_units: dict[str, Decimal] = defaultdict(Decimal)
-        self._holdings: Holdings | None = None
+        self._holdings: PositionArrays | None = None
         self._settling: Floats | None = None
         self._shorts: Ints = self.borrowed_slots  # places in the holdings
         self._borrow_rates = self.borrow_fees
@@ -93,7 +93,7 @@ class Ledger(Stateful):
         )
         return changes
 
-    def mark(self, prices: Floats, quoted: Floats, slot: Mapping[str, int]) -> tuple[Holdings, Floats]:
+    def mark(self, prices: Floats, quoted: Floats, slot: Mapping[str, int]) -> tuple[PositionArrays, Floats]:
         """Value the book at the close. Gives the holdings, and each one's signed notional value."""
         holdings = self._holdings or self._list_holdings(slot)
         values = notionals = holdings.exposures * prices.take(holdings.slots)
@@ -112,7 +112,7 @@ class Ledger(Stateful):
         super().set_state(state)
         self._holdings = None
 
-    def _list_holdings(self, slot: Mapping[str, int]) -> Holdings:
+    def _list_holdings(self, slot: Mapping[str, int]) -> PositionArrays:
         terms = [self.instruments[symbol] for symbol in self.positions]
         quantities = np.array([float(quantity) for quantity in self.positions.values()])
         exposures = quantities * [instrument.multiplier for instrument in terms]
@@ -120,7 +120,7 @@ class Ledger(Stateful):
         self._settling = np.array(settles_daily, np.float64) if any(settles_daily) else None
         self._shorts = (quantities < 0).nonzero()[0]
         self._borrow_rates = np.array([terms[place].borrow_rate for place in self._shorts.tolist()])
-        self._holdings = Holdings(
+        self._holdings = PositionArrays(
             np.array([slot[symbol] for symbol in self.positions], np.int64), quantities, exposures
         )
         return self._holdings

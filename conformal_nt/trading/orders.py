@@ -1,26 +1,10 @@
 """What passes between a book and the market. Quantities are signed, and exact decimals."""
 
-import math
 from decimal import Decimal
 from typing import NamedTuple
 
+from conformal_nt.market.quotes import Quote
 from conformal_nt.state import record
-
-
-@record("quote")
-class Quote(NamedTuple):
-    """A price at which a symbol can trade now."""
-
-    price: float
-    """As quoted, or back-adjusted for a future."""
-    quoted: float
-    """The price on the screen, which differs from `price` only for a future."""
-    volume: float = math.inf
-    """The most that can trade."""
-    slippage: float = 0.0
-    """How far from `price` the venue may fill."""
-    locked: int = 0
-    """1 if nobody is selling, as at a daily limit, and -1 if nobody is buying."""
 
 
 @record("order")
@@ -34,22 +18,6 @@ class Order(NamedTuple):
     reason: str = "rebalance"
 
 
-@record("corporate action")
-class CorporateAction(NamedTuple):
-    """What becomes of one unit that was held overnight."""
-
-    previous_close: float
-    split: float = 1.0
-    """New units for each old one."""
-    dividend: float = 0.0
-    """Cash for each old unit."""
-
-    @property
-    def price_after(self) -> float:
-        """The previous close, as it would be quoted after the action."""
-        return (self.previous_close - self.dividend) / self.split
-
-
 @record("posting")
 class Posting(NamedTuple):
     """A change to a ledger that is not a trade: a `split`, a `dividend`, a `borrow` fee or the end of a `halt`."""
@@ -58,3 +26,10 @@ class Posting(NamedTuple):
     kind: str
     quantity: Decimal
     cash: float
+
+
+class Traded(NamedTuple):
+    quantity: Decimal
+    """Signed, like the order's."""
+    price: float
+    fee: float

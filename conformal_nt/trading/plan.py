@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from conformal_nt.errors import InputError
+from conformal_nt.market.quotes import Quote
 from conformal_nt.state import Stateful
 from conformal_nt.trading.costs import Costs
 from conformal_nt.trading.instruments import WHOLE, in_steps
 from conformal_nt.trading.ledger import FLAT, Ledger
-from conformal_nt.trading.orders import Order, Quote
+from conformal_nt.trading.orders import Order
 
 MOST_LOST_TO_CONTRACTS = 0.2
 

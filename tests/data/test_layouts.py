@@ -9,7 +9,7 @@ import xlsxwriter
 from conformal_nt import read_bars, simulate_bars
 from conformal_nt.data.parsing.source import fingerprint
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.tables import read_series
+from conformal_nt.data.side_tables import read_series
 from conformal_nt.settings.reading import ReadOptions
 from tests.support.errors import refused
 

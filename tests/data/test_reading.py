@@ -14,7 +14,7 @@ from conformal_nt.data.convert import convert_bars
 from conformal_nt.data.parsing.limits import LIMITS
 from conformal_nt.data.parsing.source import fingerprint
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.tables import read_contracts, read_series
+from conformal_nt.data.side_tables import read_contracts, read_series
 from conformal_nt.settings.reading import ReadOptions
 from tests.support.errors import refused
 from tests.support.shared import SHARED, needs_shared

@@ -5,7 +5,7 @@ import xlsxwriter
 
 import conformal_nt
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.tables import read_contracts, read_features, read_groups
+from conformal_nt.data.side_tables import read_contracts, read_features, read_groups
 from conformal_nt.settings.reading import ReadOptions
 from tests.support.errors import refused
 from tests.support.markets import day, table

@@ -6,7 +6,7 @@ from conformal_nt.data.guards import check_booked_labels, check_features
 from conformal_nt.data.inputs import load_inputs
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.rates import read_rates
-from conformal_nt.data.tables import read_features
+from conformal_nt.data.side_tables import read_features
 from conformal_nt.settings.reading import DEFAULT_READING
 from conformal_nt.settings.run import Settings
 from tests.support.errors import refused

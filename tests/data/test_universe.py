@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import conformal_nt
-from conformal_nt.data.benchmark import read_levels
+from conformal_nt.data.levels import read_levels
 from conformal_nt.data.universe import Membership, read_universe
 from conformal_nt.days import day_of
 from conformal_nt.settings.run import Settings

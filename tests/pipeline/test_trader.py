@@ -5,10 +5,10 @@ import pytest
 
 from conformal_nt.assembly import make_trader
 from conformal_nt.data.inputs import load_inputs
+from conformal_nt.market.quotes import Quote
 from conformal_nt.pipeline.trader import Closing
 from conformal_nt.settings.run import Settings
 from conformal_nt.state import pack, unpack
-from conformal_nt.trading.orders import Quote
 from tests.support.markets import QUICK, every_option, with_actions
 
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 import conformal_nt
 from conformal_nt import InputError
-from conformal_nt.analysis.risk import christoffersen, kupiec, traffic_light
+from conformal_nt.analysis.risk_backtest import christoffersen, kupiec, traffic_light
 from conformal_nt.cli import main
 from tests.support.markets import QUICK
 from tests.support.shared import SHARED, needs_shared

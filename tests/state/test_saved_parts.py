@@ -8,9 +8,9 @@ import pytest
 
 from conformal_nt import InputError
 from conformal_nt.conformal import Aci, Calibrator, Forecast, preset
+from conformal_nt.conformal.contract import check_calibrator
 from conformal_nt.conformal.scores import Band
 from conformal_nt.state import Stateful, pack, unpack
-from conformal_nt.testing import check_calibrator
 
 
 class RecentSize:

@@ -7,8 +7,8 @@ from nautilus_trader.execution import StaticLatencyModel
 from nautilus_trader.risk import RiskEngineConfig
 
 from conformal_nt import RunError
+from conformal_nt.market.quotes import Quote
 from conformal_nt.strategies.markers import SessionClose
-from conformal_nt.trading.orders import Quote
 from tests.support.engines import (
     HOUR,
     as_future,

@@ -9,8 +9,8 @@ from nautilus_trader import model as m
 
 from conformal_nt import InputError, RunError
 from conformal_nt.days import day_of
+from conformal_nt.market.quotes import Quote
 from conformal_nt.strategies.markers import SessionClose
-from conformal_nt.trading.orders import Quote
 from tests.support.engines import HOUR, changed, equities, events, picker, picks, run_engine, small_market, trades
 from tests.support.markets import day
 from tests.support.nodes import World, last_weekdays, live_node, run_live

@@ -10,8 +10,8 @@ from conformal_nt.analysis.coverage import rates
 from conformal_nt.analysis.performance import Periods
 from conformal_nt.analysis.signal import judge_signal, published_ic
 from conformal_nt.analysis.significance import compare_sizers
-from conformal_nt.research.sweeps.cells import measured_trials
 from conformal_nt.research.sweeps.ranking import ranked, sweep_verdict
+from conformal_nt.research.sweeps.tasks import measured_trials
 
 YEAR, SYMBOLS, HORIZON = 252, 20, 21
 SIZERS = ["equal", "inverse-width", "score", "inverse-vol"]

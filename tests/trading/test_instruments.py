@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import conformal_nt
 from conformal_nt import InputError, RunError
-from conformal_nt.simulator.accounts import VenueAccount
+from conformal_nt.engine.venues import VenueAccount
 from conformal_nt.trading.ledger import Ledger
 from tests.support.ledger import check_books
 from tests.support.markets import QUICK, day, fills, noisy_predictions, rescaled, table, trade, with_actions

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from conformal_nt.analysis.risk import shown_first
+from conformal_nt.analysis.risk_backtest import shown_first
 from conformal_nt.report.blocks import Block, Choice, Figure, Summary, Tables
 from conformal_nt.report.charts import BLUE, RED, chart, name_axis
 from conformal_nt.report.tables import TextTable

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from conformal_nt.analysis.risk import shown_first
+from conformal_nt.analysis.risk_backtest import shown_first
 from conformal_nt.report.blocks import Block, Choice, Explorer, Figure, Summary, Tables
 from conformal_nt.report.charts import BLUE, GREEN, RED, chart, date_axis, each, line, log_scale, percent_axis, points
 from conformal_nt.report.sections.sides import has_shorts

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from conformal_nt.analysis.coverage import STRESS
-from conformal_nt.analysis.risk import LEVEL, METHODS, shown_first, standing
+from conformal_nt.analysis.risk_backtest import LEVEL, METHODS, shown_first, standing
 from conformal_nt.report.blocks import Block, Choice, Figure, Summary, Tables, Text, percent
 from conformal_nt.report.charts import (
     BLUE,

@@ -13,7 +13,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import conformal_nt
 from conformal_nt.errors import InputError
 from conformal_nt.plugins import imported
 from conformal_nt.settings.config_file import options_from
@@ -91,5 +90,5 @@ def _module_hash(path: str) -> str:
 
 @cache
 def _own_code() -> list[str]:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(conformal_nt.__file__).parent.rglob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py")))
     return [hashlib.sha256(sources).hexdigest(), *map(version, LIBRARIES)]

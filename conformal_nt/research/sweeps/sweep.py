@@ -15,10 +15,10 @@ from conformal_nt.days import day_of
 from conformal_nt.errors import InputError
 from conformal_nt.progress import Progress, on_terminal
 from conformal_nt.report.run import Run, check_folder, make_run
-from conformal_nt.research.sweeps.cells import forecast, trials
 from conformal_nt.research.sweeps.grid import Cell, cache_key, cells_of
 from conformal_nt.research.sweeps.ranking import ranked, sweep_verdict
-from conformal_nt.research.sweeps.workers import Failure, Runner, Task, workers
+from conformal_nt.research.sweeps.tasks import forecast, trials
+from conformal_nt.research.sweeps.workers import FailedTask, Runner, Task, workers
 from conformal_nt.settings.config_file import read_toml
 from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.settings.run import TABLES, Settings, SizingOptions
@@ -146,7 +146,7 @@ class _Sweep:
                 self.failed[cell.label] = str(error)
         return plan
 
-    def share_forecasts(self, pending: list[Planned], run: Runner) -> dict[str, pl.DataFrame | Failure]:
+    def share_forecasts(self, pending: list[Planned], run: Runner) -> dict[str, pl.DataFrame | FailedTask]:
         """For each cell that uses a model, its predictions, made once per model and data set."""
         modelled = [one for one in pending if one.settings.predictions is None]
         names = {one.key: f"{one.key_of(one.forecast_settings)}.parquet" for one in modelled}
@@ -159,15 +159,15 @@ class _Sweep:
         tasks = {name: task for name, task in tasks.items() if name not in made}
         for name, result in self.progress(run(tasks), len(tasks), "Forecasting"):
             made[name] = result
-            if not isinstance(result, Failure):
+            if not isinstance(result, FailedTask):
                 with replacing(self.cache / name) as scratch:
                     result.write_parquet(scratch)
         return {key: made[name] for key, name in names.items()}
 
-    def run_cells(self, pending: list[Planned], forecasts: dict[str, pl.DataFrame | Failure], run: Runner) -> None:
+    def run_cells(self, pending: list[Planned], forecasts: dict[str, pl.DataFrame | FailedTask], run: Runner) -> None:
         groups: dict[str, list[Planned]] = defaultdict(list)
         for one in pending:
-            if isinstance(made := forecasts.get(one.key), Failure):
+            if isinstance(made := forecasts.get(one.key), FailedTask):
                 self.failed[one.cell.label] = made.message
             else:
                 free = one.settings.replace(cost_bps=0, half_spread_bps=0)
@@ -179,7 +179,7 @@ class _Sweep:
             tasks[name] = (trials, (group[0].cell.mode, group[0].cell.bars, variants, self.holdout))
         for name, results in self.progress(run(tasks), len(tasks), "Running cells"):
             for number, one in enumerate(groups[name]):
-                if isinstance(results, Failure):
+                if isinstance(results, FailedTask):
                     self.failed[one.cell.label] = results.message
                 else:
                     with replacing(self.path(one)) as scratch:

@@ -15,7 +15,7 @@ type Runner = Callable[[dict[str, Task]], Iterator[tuple[str, Any]]]
 WORKER_WAIT_SECONDS, POLL_SECONDS = 30, 0.1
 
 
-class Failure(NamedTuple):
+class FailedTask(NamedTuple):
     message: str
 
 
@@ -45,7 +45,7 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[Runner]:
             yield (
                 future.result()
                 if future.status == "finished"
-                else (futures[future], Failure(f"its worker was lost: {future.exception()!r}"))
+                else (futures[future], FailedTask(f"its worker was lost: {future.exception()!r}"))
             )
 
     with client:
@@ -73,7 +73,7 @@ class _Attempt:
         try:
             return self.name, function(*arguments)
         except Exception as error:
-            return self.name, Failure(str(error) if isinstance(error, InputError) else repr(error))
+            return self.name, FailedTask(str(error) if isinstance(error, InputError) else repr(error))
 
 
 def _local(tasks: dict[str, Task], jobs: int | None) -> Iterator[tuple[str, Any]]:
@@ -93,6 +93,6 @@ def _local(tasks: dict[str, Task], jobs: int | None) -> Iterator[tuple[str, Any]
             yield name, result
     except BrokenProcessPool:  # a crash or the memory killer: find the task that does it by running each alone
         for name, task in left.items():
-            yield from _local({name: task}, 1) if len(tasks) > 1 else [(name, Failure("its process died"))]
+            yield from _local({name: task}, 1) if len(tasks) > 1 else [(name, FailedTask("its process died"))]
     finally:
         pool.shutdown(kill_workers=True)

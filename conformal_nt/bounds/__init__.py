@@ -1,0 +1,1 @@
+"""A book's loss bounds: weights and returns in, bounds out."""

@@ -1,0 +1,45 @@
+"""A benchmark from a file: one symbol's bars, or an index's levels."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from conformal_nt.data.bars import read_bars
+from conformal_nt.data.panel import Panel
+from conformal_nt.data.parsing.columns import match_columns
+from conformal_nt.data.parsing.opening import open_tables
+from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.survey import declared_jumps, require_settled
+from conformal_nt.errors import InputError
+from conformal_nt.market.jumps import Jump, JumpJudge, suspects
+from conformal_nt.market.market import Market
+from conformal_nt.settings.run import Settings
+
+
+def read_levels(source: Source, settings: Settings) -> Loaded:
+    """`timestamp` and `value`: the growth of 1, with any dividends in the file, repaired as all bars are."""
+    loaded = read_bars(_with_a_symbol(source, settings), settings.replace(wide=True, calendar=None))
+    if (count := loaded.frame["symbol"].n_unique()) > 1:
+        raise InputError(f"--benchmark: {loaded.name} has {count} symbols or columns of numbers, and must have one")
+    panel, returns = Panel(loaded.frame, loaded.name), []
+    market, jumps = Market(JumpJudge(settings.jumps, declared_jumps(settings.jumps, panel))), list[Jump]()
+    for bars in panel:
+        session = market.advance(bars)
+        assert session
+        assert session.returns is not None
+        returns.append(session.returns[-1])
+        jumps += session.events.jumps
+    require_settled(suspects(jumps), loaded.name, futures=False)
+    levels = loaded.frame.select("timestamp", value=pl.Series(np.nancumprod(1 + np.array(returns))))
+    return replace(loaded, frame=levels, name=Path(source).stem if isinstance(source, str | Path) else "series")
+
+
+def _with_a_symbol(source: Source, settings: Settings) -> Source:
+    """A file's name stands in for its symbol, but a frame of one symbol's bars has none."""
+    if isinstance(source, str | Path):
+        return source
+    table = open_tables(source, settings, Loaded(pl.DataFrame(), name_of(source)))[0]
+    columns = match_columns(table.name, table.names, ["symbol", "close", "adj_close"], settings)
+    return source if "symbol" in columns or not columns else table.frame.select(*table.names, symbol=pl.lit("series"))

@@ -1,0 +1,1 @@
+"""Listings, splits, dividends and jumps: bars in, returns out."""

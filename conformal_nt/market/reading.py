@@ -1,0 +1,172 @@
+"""One date's bars, read against the market's past. Reading learns nothing, so the open can ask before the close."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from conformal_nt.arrays import Bools, Floats, Ints
+from conformal_nt.market.adjustments import settle
+from conformal_nt.market.bars import Bars
+from conformal_nt.market.jumps import LEAST_JUMP, LEAST_UNDOING, Evidence
+from conformal_nt.market.listings import DELISTED_AFTER
+from conformal_nt.market.quotes import CorporateAction, Quote
+from conformal_nt.market.session import Events, Repair
+
+if TYPE_CHECKING:
+    from conformal_nt.market.market import Market
+
+LOCKED_MOVE, LOCKED_VOLUME = 0.04, 0.1
+LEAST_HISTORY = 5  # bars that moved, before a move or a range counts as usual
+
+
+class Reading:
+    """Arrays follow the rows of `bars`. `filler` marks the rows that only repeat the last price, if any do."""
+
+    def __init__(self, market: "Market", bars: Bars, slots: Ints, filler: Bools | None) -> None:
+        assert bars.close is not None
+        self.market, self.bars, self.slots, self.close = market, bars, slots, bars.close
+        self.events = Events()
+        self.futures = bars.backadj_close is not None
+        self.previous: Floats = market.close.take(slots)  # then put on today's scale, action by action
+        self.returns, self.ranges = self._plain_returns(), None
+        if bars.high is not None and bars.low is not None:
+            self.ranges = (bars.high - bars.low) / _divisor(bars.low) if self.futures else bars.high / bars.low - 1
+        self.steps = None if bars.adj_close is None else market.factors.steps(slots, bars.adj_close / bars.close)
+        self.settled_rows = self._settle_actions()
+        self.sizes: Floats = np.abs(self.returns)
+        self.unknown_rows = self._screen_prices()
+        self._find_locked()
+
+        idle = sorted({*self.unknown_rows, *([] if filler is None else filler.nonzero()[0].tolist())})
+        self.events.halted.update(bars.symbols[row] for row in idle)
+        self.traded: Ints = np.delete(slots, idle) if idle else slots
+        if min(len(self.traded), market.listings.live) < len(market.close):
+            self._find_delisted()
+            self._find_resumed()
+
+    def true_ranges(self) -> Floats | None:
+        """Each bar's range, the gap from the last close included, as a share of that close."""
+        high, low, previous = self.bars.high, self.bars.low, self.previous
+        if high is None or low is None:
+            return None
+        if self.futures:  # the last close, in today's contract
+            previous = self.market.earning.take(self.slots) - (self.bars.earning - self.close)
+        ranges: Floats = np.maximum(high, previous) - np.minimum(low, previous)
+        return ranges / (_divisor(previous) if self.futures else previous)
+
+    def _plain_returns(self) -> Floats:
+        earned = self.market.earning.take(self.slots)
+        returns: Floats = (self.bars.earning - earned) / (_divisor(self.previous) if self.futures else earned)
+        return returns
+
+    def _settle_actions(self) -> list[int]:
+        stated, steps = self.market.stated_actions(self.bars), self.steps
+        rows = sorted({*stated, *([] if steps is None else steps.due.nonzero()[0].tolist())})
+        for row in rows:
+            previous, close = float(self.previous[row]), float(self.close[row])
+            if previous > 0 and not self.futures:
+                step = 1.0 if steps is None or math.isnan(steps.size[row]) else float(steps.size[row])
+                opening = _at(self.bars.open, row)
+                opening = close if math.isnan(opening) else opening
+                split, dividend, correction = settle(previous, opening, close, step, *stated.get(row, (1.0, 0.0)))
+                if correction != 1 and steps is not None:
+                    adjusted = float(self.bars.earning[row])
+                    self._note(row, "adjusted_closes_corrected", adjusted, adjusted * correction)
+                self._act(row, CorporateAction(previous, split, dividend), correction)
+        return rows
+
+    def _act(self, row: int, action: CorporateAction, correction: float) -> None:
+        if correction != 1:
+            self.returns[row] = (1 + self.returns[row]) * correction - 1
+        self.events.actions.pop(self.bars.symbols[row], None)
+        if abs(action.split - 1) > 1e-12 or action.dividend:
+            self.events.actions[self.bars.symbols[row]] = action
+        self.previous[row] = action.price_after
+
+    def _screen_prices(self) -> list[int]:
+        """Repair the jumps that are changes of scale, and give the rows whose close is unknown."""
+        bars, judge = self.bars, self.market.judge
+        suspect = self.sizes > LEAST_UNDOING
+        if self.ranges is not None:
+            suspect |= self.ranges > LEAST_JUMP
+        elif bars.open is not None and not self.futures:
+            suspect |= np.abs(bars.open / self.close - 1) > LEAST_UNDOING
+        unknown = []
+        for row in suspect.nonzero()[0].tolist():
+            symbol, close = bars.symbols[row], float(self.close[row])
+            if not (self.returns[row] > -1 and self.previous[row] > 0 and close > 0):
+                continue
+            seen = self._evidence(row)
+            if self.futures and math.isnan(seen.usual_move):
+                continue
+            if seen.has_bad_open and judge.policy != "real":
+                self.events.bad_opens.add(symbol)
+                self._note(row, "opens_unknown", _at(bars.open, row), math.nan)
+            jump = judge.judge(bars.day, symbol, self.market.listings.session + 1, seen, can_rescale=not self.futures)
+            if jump is None:
+                continue
+            self.events.jumps.append(jump)
+            if jump.verdict == "bad close":
+                unknown.append(row)
+                self.events.actions.pop(symbol, None)
+                self._note(row, "closes_unknown", close, math.nan)
+            elif jump.verdict == "scale":
+                so_far = self.events.actions.get(symbol) or CorporateAction(float(self.previous[row]))
+                self._act(row, so_far._replace(split=so_far.split * jump.ratio), jump.ratio)
+                self.sizes[row] = abs(self.returns[row])
+                self._note(row, "changes_of_scale", close, close * jump.ratio)
+        return unknown
+
+    def _evidence(self, row: int) -> Evidence:
+        market, bars, slot = self.market, self.bars, int(self.slots[row])
+        move, opening = math.log1p(self.returns[row]), _at(bars.open, row)
+        return Evidence(
+            move=move,
+            gap=move + math.log(opening / self.close[row]) if opening > 0 else math.nan,
+            range=math.log1p(_at(self.ranges, row)),
+            volume=_at(bars.volume, row),
+            usual_move=market.moves.usual(slot, LEAST_HISTORY),
+            usual_range=math.log1p(market.ranges.usual(slot, LEAST_HISTORY)),
+            usual_volume=market.volumes.usual(slot),
+            follows_a_halt=bool(market.listings.last_traded[slot] < market.listings.session),
+            has_range_and_volume=self.ranges is not None and bars.volume is not None,
+        )
+
+    def _find_locked(self) -> None:
+        if self.ranges is None or self.bars.volume is None or np.count_nonzero(self.ranges) == len(self.ranges):
+            return
+        for row in ((self.ranges == 0) & (self.sizes > LOCKED_MOVE)).nonzero()[0].tolist():
+            if 0 < self.bars.volume[row] < LOCKED_VOLUME * self.market.volumes.usual(self.slots[row]):
+                self.events.locked[self.bars.symbols[row]] = 1 if self.returns[row] > 0 else -1
+
+    def _find_delisted(self) -> None:
+        market = self.market
+        for slot in market.listings.missing_for(DELISTED_AFTER).tolist():
+            if slot not in self.traded:
+                move = float(market.exit_return[slot] * abs(market.close[slot]))
+                quote = Quote(float(market.price[slot]) + move, float(market.close[slot]) + move)
+                self.events.delisted[market.listings.symbols[slot]] = quote
+
+    def _find_resumed(self) -> None:
+        market, returns = self.market, self.returns
+        was_delisted = market.listings.last_traded.take(self.slots) <= market.listings.session - DELISTED_AFTER
+        for row in was_delisted.nonzero()[0].tolist():
+            symbol, slot = self.bars.symbols[row], self.slots[row]
+            if symbol not in self.events.halted:
+                worth = self.bars.earning[row] if self.futures else market.close[slot] * (1 + returns[row])
+                self.events.resumed[symbol] = float(worth)
+                if exit_return := market.exit_return[slot]:  # which the delisting has already counted
+                    returns[row] = (1 + returns[row]) / (1 + exit_return) - 1 if exit_return > -1 else np.nan
+
+    def _note(self, row: int, repair: str, before: float, after: float) -> None:
+        self.events.repairs.append(Repair(self.bars.day, self.bars.symbols[row], repair, before, after))
+
+
+def _at(column: Floats | None, row: int) -> float:
+    return math.nan if column is None else float(column[row])
+
+
+def _divisor(prices: Floats) -> Floats:
+    """A future's price may be zero or less."""
+    return np.where(prices == 0, np.nan, np.abs(prices))

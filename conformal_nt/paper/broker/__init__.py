@@ -1,1 +1,0 @@
-"""A broker's book that follows a paper account's newest weights."""

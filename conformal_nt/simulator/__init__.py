@@ -1,1 +1,0 @@
-"""Simulated venues and their events, in a backtest engine or a sandbox node."""
