@@ -5,7 +5,6 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from conformal_nt.bounds.loss_bound import LossBound
 from conformal_nt.conformal import PRESETS, Calibrator, QuantileScore, preset
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.user_tables import UserTables
@@ -24,8 +23,9 @@ from conformal_nt.pipeline.universe import Universe
 from conformal_nt.plugins import load_plugin, plugin_name
 from conformal_nt.settings.run import Settings
 from conformal_nt.sizing.exposure import RiskBudget, VolatilityTarget
+from conformal_nt.sizing.limits import Limits
 from conformal_nt.sizing.portfolios import Portfolios
-from conformal_nt.sizing.rule import Limits, SizingRule
+from conformal_nt.sizing.rule import SizingRule
 from conformal_nt.sizing.selections import SELECTIONS
 from conformal_nt.sizing.sizers import SIZERS, Sizer, allocator
 from conformal_nt.trading.book import Book
@@ -59,7 +59,7 @@ def make_trader(
     rules = TradingRules(costs, settings.gross, settings.band, settings.max_volume_share, margin, venue_cash)
     pipeline = make_pipeline(settings, inputs.tables, instruments)
     books = [Book(sizer, settings.cash, instruments, rules) for sizer in pipeline.portfolios.rules]
-    return Trader(pipeline, books, LossBound(len(books), settings.risk_levels), inputs.rate)
+    return Trader(pipeline, books, inputs.rate)
 
 
 def maintenance_margin(settings: Settings, usual: Instrument) -> float:
@@ -138,9 +138,13 @@ def make_portfolios(settings: Settings, instruments: Instruments) -> Portfolios:
     choice = settings.selection_in_force
     is_named = isinstance(choice, str) and choice in SELECTIONS
     selection = SELECTIONS[choice]() if is_named else load_plugin(choice, "--selection", ("sides",), SELECTIONS)
+    limits = Limits(
+        settings.top_k, settings.gross, settings.max_weight, settings.max_group_weight, settings.max_leverage,
+        balanced=getattr(selection, "balanced", False),
+    )  # fmt: skip
     return Portfolios(
         selection,
-        [_sizing_rule(sizer, settings, getattr(selection, "balanced", False)) for sizer in settings.sizers],
+        [_sizing_rule(sizer, settings, limits) for sizer in settings.sizers],
         top_k=settings.top_k,
         buffer=settings.buffer,
         tranches=settings.tranches,
@@ -148,10 +152,7 @@ def make_portfolios(settings: Settings, instruments: Instruments) -> Portfolios:
     )
 
 
-def _sizing_rule(choice: Any, settings: Settings, balanced: bool) -> SizingRule:
-    limits = Limits(
-        settings.top_k, settings.gross, settings.max_weight, settings.max_group_weight, settings.max_leverage
-    )
+def _sizing_rule(choice: Any, settings: Settings, limits: Limits) -> SizingRule:
     budget = target = None
     if isinstance(choice, str) and choice == "risk-budget":
         if settings.target_vol:
@@ -161,7 +162,7 @@ def _sizing_rule(choice: Any, settings: Settings, balanced: bool) -> SizingRule:
         most_gross = settings.gross * settings.max_leverage
         target = VolatilityTarget(settings.target_vol, most_gross, settings.sessions_per_year)
     sizer = make_sizer(choice, settings)
-    return SizingRule(plugin_name(choice), sizer, limits, balanced=balanced, budget=budget, volatility_target=target)
+    return SizingRule(plugin_name(choice), sizer, limits, budget=budget, volatility_target=target)
 
 
 def make_calibrator(settings: Settings) -> Calibrator:

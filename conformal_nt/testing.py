@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.assembly import make_instruments, make_pipeline
 from conformal_nt.conformal.contract import check_calibrator
-from conformal_nt.data.inputs import load_inputs
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.simulated import simulate_bars
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
@@ -49,9 +49,7 @@ def check_sizer(sizer: Any, **options: Any) -> None:
     values = whole["weight"].to_numpy()
     totals = whole.group_by("timestamp").agg(pl.col("weight").abs().sum())["weight"].to_numpy()
     assert values.any(), "the sizer never held anything"
-    assert (np.abs(values) <= (settings.max_weight or 1) * settings.max_leverage + 1e-9).all(), (
-        "a weight is above the cap"
-    )
+    assert (np.abs(values) <= (settings.max_weight or np.inf) + 1e-9).all(), "a weight is above the cap"
     assert (totals <= settings.gross * settings.max_leverage + 1e-9).all(), "the weights sum to more than the limit"
     assert whole.drop("weight").equals(weights(bars, "equal").drop("weight")), "the basket differs from equal's"
     early = pl.col("timestamp") <= bars["timestamp"][bars.height * 3 // 4]

@@ -1,13 +1,15 @@
 """What the sizers are set against: the universe held equally, or a symbol or a series of the user's own."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from conformal_nt.analysis.cells import Cells
+from conformal_nt.analysis.cells import Allocation, Cells
+from conformal_nt.analysis.holding import HeldWeights
 from conformal_nt.analysis.performance import UNIVERSE
-from conformal_nt.arrays import Floats, Ints
+from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
@@ -23,9 +25,11 @@ class Benchmark(NamedTuple):
     traded: Floats | float = 0.0
 
 
-def universe_columns(cells: Cells, row: int) -> Ints:
-    """The members that had a bar."""
-    return cells.column[cells.at(row)][cells.member[cells.at(row)]]
+def equally(cells: Cells, row: int, is_eligible: Bools | bool = True) -> Allocation:
+    """The members that traded in that session, in equal parts."""
+    at = cells.at(row)
+    columns = cells.column[at][cells.member[at] & cells.trading[at] & is_eligible]
+    return Allocation(row, columns, np.ones_like(columns), np.full((1, len(columns)), 1 / max(len(columns), 1)))
 
 
 def held_universe(cells: Cells, cost_rate: float, risk_free: Floats, futures: bool) -> Benchmark:
@@ -33,22 +37,17 @@ def held_universe(cells: Cells, cost_rate: float, risk_free: Floats, futures: bo
 
     It pays the run's costs on value. Futures leave all of the cash to earn `risk_free`.
     """
-    rows = sorted({cells.first_row, *(decision.row for decision in cells.decisions)})
-    returns, traded, drifted = [np.zeros(0)], np.zeros(len(risk_free)), np.zeros(len(cells.symbols))
-    for row, until in zip(rows, [*rows[1:], len(cells.days) - 1], strict=True):
-        if until == row:
-            break
-        columns, weights = universe_columns(cells, row), np.zeros(len(cells.symbols))
-        weights[columns] = 1 / max(len(columns), 1)
-        traded[row - rows[0]] = np.abs(weights - drifted).sum()
-        daily = cells.returns_after(row, until)
-        values = np.vstack((weights, np.abs(1 + daily))).cumprod(axis=0)
-        gains = (values[:-1] * daily).sum(axis=1)
-        equity = np.maximum(1 + np.concatenate(([0.0], gains.cumsum())), 1e-12)
-        idle = risk_free[row - rows[0] : until - rows[0]] if futures or not len(columns) else 0.0
-        returns.append(gains / equity[:-1] + idle)
-        drifted = values[-1] / equity[-1]
-    return Benchmark(UNIVERSE, np.concatenate(returns) - cost_rate * traded, traded)
+    rows = sorted({cells.first_row, *(decision.row for decision in cells.decisions), len(cells.days) - 1})
+    book, returns, traded = HeldWeights(cells, 1, gross=1.0), np.zeros(len(risk_free)), np.zeros(len(risk_free))
+    for row, until in pairwise(rows):
+        book.rebalance(equally(cells, row).by_symbol(len(cells.symbols)))
+        stretch, sessions = book.hold(row, until), slice(row - rows[0], until - rows[0])
+        gains = stretch.gains[:, 0]
+        returns[sessions] = gains / np.maximum(1 + gains.cumsum() - gains, 1e-12)
+        traded[sessions.start] = stretch.traded[0]
+        if futures or not stretch.weights.any():
+            returns[sessions] += risk_free[sessions]
+    return Benchmark(UNIVERSE, returns - cost_rate * traded, traded)
 
 
 def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats], Benchmark] | None:
@@ -67,9 +66,10 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
         if name not in cells.symbols:
             raise InputError(f"--benchmark: {name!r} is neither a symbol of this run nor a table's file name")
         own = (cells.column == cells.symbols.index_of(name)).nonzero()[0]
-        days, levels = cells.days.take(cells.row.take(own)), np.nancumprod(1 + cells.returns.take(own))
+        days = cells.days.take(cells.row.take(own))
         if not cells.has_bars:
             return lambda starts, ends, risk_free: _from_labels(name, days, cells.actual.take(own), starts)
+        levels = _levels(cells, own)
 
     def between(starts: Ints, ends: Ints, risk_free: Floats) -> Benchmark:
         if len(starts) and (days[0] > starts[0] + MOST_DAYS_MISSING or days[-1] < ends[-1] - MOST_DAYS_MISSING):
@@ -83,9 +83,20 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
     return between
 
 
+def _levels(cells: Cells, own: Ints) -> Floats:
+    """What 1 in a symbol is worth at each of its cells."""
+    returns = np.nan_to_num(cells.returns.take(own))
+    growth = 1 + returns
+    for place, row in enumerate(cells.row.take(own).tolist()):
+        if unusual := cells.entries[row].growth:
+            slot = int(cells.entries[row].slots[own[place] - cells.starts[row]])
+            growth[place] = unusual.get(slot, growth[place])
+    return 1 + np.cumsum(returns * np.append(1.0, growth.cumprod()[:-1]))
+
+
 def _from_labels(name: str, days: Ints, labels: Floats, starts: Ints) -> Benchmark:
     found = days.searchsorted(starts).clip(max=len(days) - 1)
     returns = np.where(days.take(found) == starts, labels.take(found), np.nan)
-    for day in starts[np.isnan(returns)][:1].tolist():
-        raise InputError(f"--benchmark: {name} has no label on {date_of(day)}; pass --bars, or narrow the run")
+    if len(missing := starts[np.isnan(returns)]):
+        raise InputError(f"--benchmark: {name} has no label on {date_of(missing[0])}; pass --bars, or narrow the run")
     return Benchmark(f"benchmark {name}", returns)

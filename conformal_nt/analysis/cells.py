@@ -31,6 +31,12 @@ class Allocation(NamedTuple):
     weights: Floats
     """One row per sizer."""
 
+    def by_symbol(self, symbols: int) -> Floats:
+        """The weights, with a row for every symbol and a column for each sizer."""
+        weights = np.zeros((symbols, len(self.weights)))
+        weights[self.columns] = self.weights.T
+        return weights
+
 
 class Cells:
     """`row` numbers a cell's session and `column` its symbol. NaN marks what is absent or unresolved.
@@ -112,6 +118,15 @@ class Cells:
         return self.gathered("members").astype(bool)
 
     @cached_property
+    def trading(self) -> Bools:
+        """Whether the symbol had a bar that was no halt."""
+        trading = np.ones(len(self.row), bool)
+        for row, entry in enumerate(self.entries):
+            if entry.trading is not None:
+                trading[self.at(row)] = entry.trading
+        return trading
+
+    @cached_property
     def width(self) -> Floats:
         return self.upper - self.lower if self.tail == "both" else self.gathered("width")
 
@@ -145,11 +160,19 @@ class Cells:
         section[self.column[self.at(row)]] = values[self.at(row)]
         return section
 
-    def returns_after(self, row: int, until: int) -> Floats:
-        """The daily returns of the sessions after `row` up to `until`, a row for each, and 0 where there is none."""
-        block, cells = np.zeros((until - row, len(self.symbols))), slice(self.starts[row + 1], self.starts[until + 1])
-        block[self.row[cells] - (row + 1), self.column[cells]] = self._returns_or_zero[cells]
-        return block
+    def moves_after(self, row: int, until: int) -> tuple[Floats, Floats, Bools]:
+        """For each session after `row` up to `until`, and each symbol: its return or 0, the factor on the size of a
+        position in it, and whether it traded."""
+        shape, cells = (until - row, len(self.symbols)), slice(self.starts[row + 1], self.starts[until + 1])
+        returns, trading = np.zeros(shape), np.zeros(shape, bool)
+        places = self._keys[cells] - (row + 1) * len(self.symbols)
+        returns.put(places, self._returns_or_zero[cells])
+        trading.put(places, self.trading[cells])
+        growth = returns + 1.0
+        for session, entry in enumerate(self.entries[row + 1 : until + 1]):
+            for slot, factor in entry.growth.items() if entry.growth else ():
+                growth[session, self.column_of_slot[slot]] = factor
+        return returns, growth, trading
 
     def mean_of(self, field: str) -> Floats:
         """Each session's mean of a value that entries hold once, or once per symbol."""

@@ -9,7 +9,6 @@ from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.plugins import plugin_name
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 from conformal_nt.settings.run import IntervalOptions, Settings, SizingOptions
-from conformal_nt.sizing.rule import DEFAULT_CAP
 from conformal_nt.trading.instruments import Instrument
 
 OFF_WHEN = {
@@ -28,9 +27,7 @@ def settings_in_force(
     """`traded` says that orders went through an engine, and `shorted` that some were short sales."""
     rules, forecaster = pipeline.portfolios.rules, pipeline.forecaster
     group = Settings if traded else SizingOptions if rules else IntervalOptions
-    sides = 2 if getattr(pipeline.portfolios.selection, "balanced", False) else 1
-    usual_size = min(settings.top_k, max(pipeline.market.listings.live // sides, 1))
-    cap = min(DEFAULT_CAP / usual_size, 1.0) * settings.gross / sides
+    cap = next((rule.limits.cap(pipeline.market.listings.live) for rule in rules.values()), 0.0)
     values = settings.to_json() | {
         "selection": plugin_name(settings.selection_in_force),
         "schedule": settings.schedule or settings.horizon,

@@ -11,6 +11,7 @@ from conformal_nt.analysis.performance import Periods
 from conformal_nt.days import date_of
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
+from conformal_nt.trading.book import Standing
 from conformal_nt.trading.instruments import Instruments
 
 MOST_ROUNDED_OFF = 0.02
@@ -73,9 +74,9 @@ def rounding_warning(journal: Journal, cells: Cells) -> Iterator[str]:
 
 def alarm_warnings(journal: Journal) -> Iterator[str]:
     for alarm in journal.alarms:
-        if alarm.kind == "ruin":
+        if alarm.kind == Standing.RUIN:
             yield _ruin(alarm.sizer, alarm.day)
-    calls = [alarm for alarm in journal.alarms if alarm.kind == "margin"]
+    calls = [alarm for alarm in journal.alarms if alarm.kind == Standing.MARGIN]
     if sizers := list(dict.fromkeys(alarm.sizer for alarm in calls)):
         yield (
             f"A margin call closed the book of {named(sizers)} {len(calls)} time(s), first after "

@@ -64,7 +64,7 @@ class Results:
         self.tables |= tables
         schedule = self.pipeline.schedule
         self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, on_bars=schedule.sparse)
-        if schedule.tranches > 1 and schedule.follows_predictions and schedule.sparse:
+        if schedule.tranches > 1 and schedule.is_led:
             if not may_be_empty:
                 raise InputError(notes.IDLE_TRANCHES)
             self.warnings.append(f"{notes.IDLE_TRANCHES}.")
@@ -84,8 +84,9 @@ class Results:
             raise InputError("nothing traded: no basket has a resolved label")
         self.periods, self.last_day = periods, max(self.last_day, int(periods.days[-1]))
         self.counts["basket_members_without_a_label"] = followed.unlabelled
-        decided = cells.days[[decision.row for decision in followed.decisions]]
-        self.tables["returns"] = periods.table(decided, {"return": periods.gross, "net_return": periods.net})
+        returns = {"return": periods.gross, "net_return": periods.net}
+        self.tables["returns"] = periods.table(cells.days[followed.rows], returns)
+        decided = cells.days[np.intersect1d(followed.rows, [decision.row for decision in cells.decisions])]
         self.warnings += notes.ruin_warnings(periods)
         equity = self.settings.cash * np.vstack((np.ones(len(cells.sizers)), growth(periods.net)[:-1]))
         # As in the published study, turnover leaves out the purchase of the first basket.
@@ -158,5 +159,5 @@ class Results:
     def _risk_shares(self) -> pl.DataFrame:
         assert self.pipeline.history
         last = [mark for mark in self.journal.marks[-len(self.cells.sizers) :] if mark.equity > 0]
-        books = {mark.sizer: (mark.holdings.slots, mark.values / mark.equity) for mark in last}
+        books = {mark.sizer: (mark.holdings.slots, mark.weights) for mark in last}
         return risk_shares(self.pipeline.history, self.pipeline.market.listings.symbols, self.last_day, books)

@@ -2,13 +2,15 @@
 
 from bisect import bisect
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from conformal_nt.analysis.benchmark import own_benchmark, universe_columns
+from conformal_nt.analysis.benchmark import equally, own_benchmark
 from conformal_nt.analysis.cells import Allocation, Cells
+from conformal_nt.analysis.holding import HeldWeights
 from conformal_nt.analysis.performance import UNIVERSE, Periods, per_year, sharpe, until_ruin
 from conformal_nt.arrays import Floats, Ints, known
 from conformal_nt.data.inputs import Inputs
@@ -19,7 +21,7 @@ from conformal_nt.trading.instruments import Instruments
 class Followed(NamedTuple):
     """One row per period, and one column per sizer."""
 
-    decisions: list[Allocation]
+    rows: Ints
     last_rows: Ints
     earned: Floats
     short_earned: Floats
@@ -35,9 +37,9 @@ class Followed(NamedTuple):
 class Tracks:
     """A book trades at its decision's close, and pays on each change of its target weights.
 
-    Held for one horizon it earns the labels, and a member without one earns nothing. On any other schedule, and in
-    tranches, it earns the bars' returns up to the next decision. `sparse` says that the decisions have been spaced a
-    horizon apart, and `on_bars` that they come whenever predictions do.
+    It earns the bars' returns up to the next decision. The labels stand in for them over a period of one horizon in
+    which everything traded, and where there are no bars; there a member without a label earns nothing. `sparse` says
+    that the decisions have been spaced a horizon apart, and `on_bars` that they come whenever predictions do.
     """
 
     def __init__(
@@ -58,19 +60,20 @@ class Tracks:
             and not isinstance(self.settings.schedule, str)
         )
         self.sessions_per_year, self.sparse = sessions_per_year, sparse
+        self.usual_period = None if sparse or on_bars else self.settings.holding_sessions // self.settings.tranches
         self.borrow_rates = np.array([instruments[symbol].borrow_rate for symbol in cells.symbols])
         self.resolved = cells.by_session(known(cells.actual)) > 0
         self._liquid_rows = [row for row, entry in enumerate(cells.entries) if entry.liquidity]
 
     def study(self) -> tuple[Periods, Followed]:
         """The traded track, with the benchmark."""
-        cells, followed = self.cells, self.follow(self.cells.decisions, with_pressure=True)
+        cells, followed = self.cells, self.follow(self.cells.decisions, self.settings.gross, with_pressure=True)
         gross, cost = self._gross_and_cost(followed)
-        starts, ends = cells.days[[decision.row for decision in followed.decisions]], self.end_days(followed)
+        starts, ends = cells.days[followed.rows], self._end_days(followed.rows, followed.last_rows)
         if own := own_benchmark(cells, self.inputs):
             name, benchmark, traded = own(starts, ends, followed.risk_free)
         else:
-            universe = self.follow([self._equally(decision.row) for decision in cells.decisions])
+            universe = self.follow([self._equally(decision.row) for decision in cells.decisions], 1.0)
             name, traded = UNIVERSE, universe.traded[:, 0]
             benchmark = (universe.earned + universe.interest)[:, 0] - self.settings.cost_rate * traded
         per_horizon = 1 if self.on_labels else self.settings.tranches
@@ -85,7 +88,7 @@ class Tracks:
         tracks, ratios = self.cells.tracks, []
         for start in sorted(tracks) if self.settings.all_starts else ():
             if start != REHEARSED and 2 * len(tracks[start]) >= len(tracks[TRADED]):
-                followed = self.follow(tracks[start], with_pressure=bool(self.settings.impact))
+                followed = self.follow(tracks[start], self.settings.gross, with_pressure=bool(self.settings.impact))
                 gross, cost = self._gross_and_cost(followed)
                 own = sharpe(gross - cost - followed.risk_free[:, None], self._per_year(followed))
                 own[(gross <= -1).any(axis=0)] = np.nan
@@ -112,42 +115,45 @@ class Tracks:
             "worst_loss": float(losses.max()) if len(losses) else np.nan,
         }
 
-    def follow(self, decisions: Sequence[Allocation], *, with_pressure: bool = False) -> Followed:
+    def follow(self, decisions: Sequence[Allocation], gross: float, *, with_pressure: bool = False) -> Followed:
         cells, books = self.cells, len(decisions[0].weights)
-        spans = self._spans(decisions)
-        earned, short_earned, invested, traded, borrowing, pressure = np.zeros((6, len(spans), books))
-        before, unlabelled = np.zeros((books, len(cells.symbols))), 0
-        for number, (decision, last_row) in enumerate(spans):
-            outcomes = self._outcomes(decision, last_row)
-            if missing := int(np.count_nonzero(np.isnan(outcomes))):
-                outcomes, unlabelled = np.nan_to_num(outcomes), unlabelled + missing
-            weights = np.zeros_like(before)
-            weights[:, decision.columns] = decision.weights
-            changes, before = np.abs(weights - before), weights
-            earned[number], invested[number] = decision.weights @ outcomes, decision.weights.sum(axis=1)
-            traded[number] = changes.sum(axis=1)
-            if (shorts := np.minimum(decision.weights, 0.0)).any():
-                short_earned[number], borrowing[number] = (
-                    shorts @ outcomes,
-                    -shorts @ self.borrow_rates[decision.columns],
-                )
-            if with_pressure:
-                pressure[number] = changes**1.5 @ self._thinness(decision.row)
-        rows, last_rows = (
-            np.array(part, np.int64) for part in ([one.row for one, _ in spans], [last for _, last in spans])
-        )
+        periods, by_row = self._periods([one.row for one in decisions]), {one.row: one for one in decisions}
+        earned, short_earned, invested, traded, borrowing, pressure = np.zeros((6, len(periods), books))
+        held, targets, unlabelled = HeldWeights(cells, books, gross), np.zeros((len(cells.symbols), books)), 0
+        for number, (row, last_row) in enumerate(periods):
+            if decision := by_row.get(row):
+                before, targets = targets, decision.by_symbol(len(cells.symbols))
+                changes = np.abs(targets - before)
+                traded[number] = changes.sum(axis=0)
+                if with_pressure:
+                    pressure[number] = self._thinness(row) @ changes**1.5
+                held.rebalance(targets)
+
+            stretch = held.hold(row, last_row) if cells.has_bars and last_row < len(cells.days) else None
+            labels = cells.section(cells.actual, row).take(decision.columns) if decision and self.on_labels else None
+            is_labelled = last_row == row + cells.horizon and labels is not None and known(labels).all()
+            if stretch and not (stretch.is_plain and is_labelled):
+                weights = stretch.weights
+                earned[number], short_earned[number] = stretch.gains.sum(axis=0), stretch.short_gain
+            else:
+                assert decision
+                assert labels is not None
+                weights, outcomes = targets, np.where(known(labels), labels, 0.0)
+                unlabelled += len(labels) - int(np.count_nonzero(known(labels)))
+                earned[number] = decision.weights @ outcomes
+                short_earned[number] = np.minimum(decision.weights, 0.0) @ outcomes
+            invested[number], borrowing[number] = weights.sum(axis=0), self.borrow_rates @ np.maximum(-weights, 0.0)
+
+        rows, last_rows = np.array(periods, np.int64).reshape(-1, 2).T
         years = (last_rows - rows) / self.sessions_per_year
         risk_free = np.array([self.inputs.rate(day) for day in cells.days[rows].tolist()]) * years
         interest = (np.ones_like(invested) if self.inputs.futures else 1 - invested) * risk_free[:, None]
         return Followed(
-            [one for one, _ in spans], last_rows, earned, short_earned, interest, risk_free, traded,
-            borrowing * years[:, None], pressure, unlabelled,
+            rows, last_rows, earned, short_earned, interest, risk_free, traded, borrowing * years[:, None], pressure,
+            unlabelled,
         )  # fmt: skip
 
-    def end_days(self, followed: Followed) -> Ints:
-        return self.day_of_rows(followed.last_rows, np.array([one.row for one in followed.decisions], np.int64))
-
-    def day_of_rows(self, last_rows: Ints, rows: Ints) -> Ints:
+    def _end_days(self, rows: Ints, last_rows: Ints) -> Ints:
         """Beyond the last date, and between sparse dates without bars, sessions are counted on weekdays."""
         days, horizon = self.cells.days, self.cells.horizon
         weekdays = "1111111" if self.sessions_per_year > 300 else "1111100"
@@ -160,26 +166,26 @@ class Tracks:
         counted = np.busday_offset(known_days.astype("M8[D]"), further, "backward", weekdays).astype(np.int64)
         return np.where(further > 0, counted, known_days)
 
-    def _spans(self, decisions: Sequence[Allocation]) -> list[tuple[Allocation, int]]:
-        """Each decision whose outcome is known, and the row on which it ends."""
-        cells = self.cells
-        if self.on_labels:
-            return [(one, one.row + cells.horizon) for one in decisions if self.resolved[one.row]]
-        ends = [*(one.row for one in decisions[1:]), len(cells.days) - 1]
-        return [(one, end) for one, end in zip(decisions, ends, strict=True) if end > one.row]
-
-    def _outcomes(self, decision: Allocation, last_row: int) -> Floats:
-        if self.on_labels:
-            return self.cells.section(self.cells.actual, decision.row).take(decision.columns)
-        daily = self.cells.returns_after(decision.row, last_row).take(decision.columns, axis=1)
-        outcomes: Floats = np.where((daily <= -1).any(axis=0), daily.sum(axis=0), (1 + daily).prod(axis=0) - 1)
-        return outcomes
+    def _periods(self, decided: list[int]) -> list[tuple[int, int]]:
+        """The first and last row of each period whose outcome is known."""
+        cells, usual, last = self.cells, self.usual_period, len(self.cells.days) - 1
+        if not cells.has_bars:
+            resolved = max((row for row in decided if self.resolved[row]), default=-1)
+            return [(row, row + cells.horizon) for row in decided if row <= resolved]
+        rows = []
+        for row, until in pairwise([*decided, last]):
+            # Where forecasts have a hole the book is held through it, and the periods keep their length.
+            rows += [row, *(range(row + usual, until - usual + 1, usual) if usual else ())]
+        periods = list(pairwise([*rows, last]))
+        if self.on_labels:  # the last period is a whole one, for which the labels may reach past the bars
+            row, _ = periods.pop()
+            if row + cells.horizon <= last or self.resolved[row]:
+                periods.append((row, row + cells.horizon))
+        return [(row, until) for row, until in periods if until > row]
 
     def _equally(self, row: int) -> Allocation:
-        columns = universe_columns(self.cells, row)
-        if self.on_labels:
-            columns = columns[known(self.cells.section(self.cells.actual, row)).take(columns)]
-        return Allocation(row, columns, np.ones_like(columns), np.full((1, len(columns)), 1 / max(len(columns), 1)))
+        cells = self.cells
+        return equally(cells, row, cells.has_bars or known(cells.actual[cells.at(row)]))
 
     def _thinness(self, row: int) -> Floats:
         """By column, daily volatility over the root of the usual traded value, as of the last rebalance."""
@@ -202,7 +208,7 @@ class Tracks:
         return until_ruin(gross, cost)
 
     def _per_year(self, followed: Followed) -> float:
-        rows = np.array([decision.row for decision in followed.decisions], np.int64)
+        rows = followed.rows
         if self.sparse:
             return per_year(self.cells.days[rows])
         return self.sessions_per_year / (float(np.mean(followed.last_rows - rows)) if len(rows) else 1.0)

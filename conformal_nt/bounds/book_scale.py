@@ -3,6 +3,8 @@
 Replaying the weights carries the correlations without ever estimating a matrix of them.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
@@ -14,25 +16,24 @@ MOST_USUAL_MOVES = 20
 
 _AGES = np.arange(MEMORY)[::-1]
 _DECAYS = (1 - 1 / SPANS) ** _AGES
+_TOTALS = _DECAYS[:, ::-1].cumsum(axis=1)
 
 
+@lru_cache(maxsize=1)
 def _kernel(sessions: int) -> Floats:
     """The mean of the three exponential averages, as one weight for each of the last sessions."""
-    decays = _DECAYS[:, MEMORY - sessions :]
-    kernel: Floats = (decays / decays.sum(axis=1, keepdims=True)).mean(axis=0)
+    kernel: Floats = (1 / (3 * _TOTALS[:, sessions - 1])) @ _DECAYS[:, MEMORY - sessions :]
     return kernel
-
-
-_FULL_KERNEL = _kernel(MEMORY)
 
 
 def scale_of(replayed: Floats) -> Floats:
     """For each row of returns, oldest first, the size of move to expect next."""
     sessions = replayed.shape[-1]
-    sizes = np.abs(replayed) - DOWNSIDE * replayed
+    sizes = np.abs(replayed)
+    sizes -= DOWNSIDE * replayed
     # One extreme return, true or not, must not steer the scale for years.
     np.minimum(sizes, MOST_USUAL_MOVES / sessions * np.add.reduce(sizes, axis=-1, keepdims=True), out=sizes)
-    scale: Floats = sizes @ (_FULL_KERNEL if sessions == MEMORY else _kernel(sessions))
+    scale: Floats = np.vecdot(sizes, _kernel(sessions))
     return scale
 
 

@@ -211,9 +211,6 @@ class Calibrator(Stateful):
 
     def set_state(self, state: dict[str, Any]) -> None:
         state = self.upgraded(state)
-        for variant in state.get("variants", ()):  # where one old recipe stands for several of today's
-            if variant["recipe"] == self.recipe:
-                state = state | variant
         if state.get("recipe") != self.recipe:
             raise InputError(f"the state is of another calibrator ({state.get('recipe')}), not of ({self.recipe})")
         super().set_state(state)

@@ -52,8 +52,7 @@ class Skill(Stateful):
         self.pending.append(Claim(drift, offset / unit, unit))
 
     def resolve(self, actual: Floats) -> None:
-        # A calibrator that was saved without this part has labels to come that were never claimed here.
-        claim = self.pending.popleft() if len(self.pending) > self.horizon else None
+        claim = self.pending.popleft()
         if claim is None:
             return
         surprise = (actual[: len(claim.unit)] - claim.drift) / claim.unit

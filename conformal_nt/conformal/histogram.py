@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from conformal_nt.arrays import Floats, Ints, clipped, grown
+from conformal_nt.arrays import Floats, Ints, clipped
 from conformal_nt.conformal.score_limits import ScoreLimits
 from conformal_nt.errors import InputError
 from conformal_nt.state import Stateful
@@ -68,7 +68,7 @@ class Histogram(Stateful):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        self._reweigh(grown(self.weights, BINS, 0.0))  # a migration gives no bins, only waiting scores
+        self._reweigh(self.weights)
 
     def _answer(self, coverage: float | Floats, two_sided: bool) -> ScoreLimits:
         if len(self.waiting) >= min(1 + min(self.sessions, self.memory) // SESSIONS_PER_WAIT, LONGEST_WAIT):

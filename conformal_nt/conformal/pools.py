@@ -117,7 +117,7 @@ class Pools(Stateful):
         return candidates[:, size].copy()
 
     def get_state(self) -> dict[str, Any]:
-        return super().get_state() | ({} if self.window else {"settled": self.settled})
+        return super().get_state() | ({} if self.window else {"settled": self.settled.copy()})
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)

@@ -7,6 +7,7 @@ from typing import Unpack
 import polars as pl
 
 from conformal_nt.data.adjustment import ACTIONS, split_ratios, with_actions_on_bars, with_adjusted_closes
+from conformal_nt.data.continuing import NO_BARS, with_leads
 from conformal_nt.data.parsing.columns import match_columns, spelling
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol, without_missing
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
@@ -18,7 +19,10 @@ from conformal_nt.errors import InputError
 from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
-BAR_VALUES = ("open", "high", "low", "close", "adj_close", "volume", "backadj_close", "contract", "delisting_return")
+BAR_VALUES = (
+    *("open", "high", "low", "close", "adj_close", "volume", "backadj_close", "contract"),
+    *("delisting_return", "delisting_delay"),
+)
 _FIELDS = tuple(dict.fromkeys(("close", *BAR_VALUES, *ACTIONS, *RETURNS)))
 _CRSP, _NEXT_FACTOR = "\0crsp", "\0factor"  # what a vendor's layout means, kept until its numbers are parsed
 _ADJUSTMENT = (
@@ -50,10 +54,18 @@ def read_bars(
     >>> bars.frame.rows()
     [(datetime.date(2024, 1, 31), 'SPY', 482.88)]
     """
-    options = options.with_keywords(reading)
+    loaded = read_bars_after(NO_BARS, source, options.with_keywords(reading), futures=futures)
+    return replace(loaded, frame=loaded.frame.drop("is_lead", strict=False))
+
+
+def read_bars_after(seen: pl.DataFrame, source: Source, options: ReadOptions, *, futures: bool | None) -> Loaded:
+    """As `read_bars`, for a file that may hold only what follows the bars that were `seen`. It keeps their leads."""
     log = Loaded(pl.DataFrame(), name_of(source))
     table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
-    table = with_returns_on_bars(_in_canonical_terms(table, log))
+    table = _in_canonical_terms(table, log)
+    if seen.height:
+        table = table.holding(with_leads(table.frame, seen, log.name))
+    table = with_returns_on_bars(table)
     table = without_missing(with_actions_on_bars(table), "close", log)
     table = one_row_each(table, options, log, _DAILY)
 
@@ -64,11 +76,11 @@ def read_bars(
         advice = "If these are futures, give their multipliers with --contracts."
         table.refuse(pl.col("close") <= 0, "close", "the close of a stock must be positive", advice)
     table = with_adjusted_closes(with_returns(table, log, signed=signed), log, signed=signed)
-    kept = (name for name in (*BAR_VALUES, "return", "split", "dividend") if name in table.names)
+    kept = (name for name in (*BAR_VALUES, "return", "split", "dividend", "is_lead") if name in table.names)
     frame = table.frame.select("timestamp", "symbol", *kept)
     if options.calendar:
         frame = on_calendar(frame, options.calendar, log)
-    frame = with_sound_volume(with_sound_prices(frame, log, signed=signed), log)
+    frame = with_sound_volume(with_sound_prices(frame, log, signed=signed), log, seen)
     return replace(log, frame=frame.drop(column.name for column in frame if not column.count()))
 
 

@@ -1,6 +1,6 @@
 """Checks that predictions, labels and features belong to the bars and the horizon."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from conformal_nt.settings.run import Settings
 
 SAMPLE = 2000
 PLAINLY_OFF = 0.5
-SCALE_LIMIT, LIKE_A_RETURN = 2.5, 0.1
+SCALE_LIMIT, LIKE_A_RETURN, WILD_DATE = 2.5, 0.1, 5
 LONGEST_HORIZON = 260
 OVERLAP_SYMBOLS, FEWEST_LABELS = 20, 500
 UNFIT_TO_BOOK, LIKE_THE_FUTURE = 0.1, 0.7
@@ -23,15 +23,18 @@ STALE_SERIES_DAYS = 45
 USUAL_HORIZONS = (1, 2, 3, 5, 10, 21, 42, 63, 126)
 
 
-def matched(predictions: Loaded, panel: Panel, drop: bool) -> Loaded:
-    """The predictions whose symbol and date the bars have; any others are an error unless `drop`."""
+def matched(predictions: Loaded, panel: Panel, drop: bool, known: Collection[str] = ()) -> Loaded:
+    """The predictions whose symbol and date the bars have; any others are an error unless `drop`.
+
+    A symbol that is `known` from earlier bars may miss these.
+    """
     frame = predictions.frame
-    symbols = sorted(set(frame["symbol"].unique()) - set(panel.symbols))
+    symbols = sorted(set(frame["symbol"].unique()) - {*panel.symbols, *known})
     days = sorted(set(frame["timestamp"].unique().to_physical()) - set(panel.days))
     if not symbols and not days:
         return predictions
     kept = frame.filter(~pl.col("symbol").is_in(symbols), ~pl.col("timestamp").to_physical().is_in(days))
-    if drop and kept.height:
+    if drop and (kept.height or known):
         repairs = predictions.repairs | {"unmatched_rows_dropped": frame.height - kept.height}
         return replace(predictions, frame=kept, repairs=repairs)
     kind, strays = ("symbol", symbols) if symbols else ("date", [str(date_of(day)) for day in days])
@@ -43,26 +46,32 @@ def matched(predictions: Loaded, panel: Panel, drop: bool) -> Loaded:
 
 
 def check_predictions(predictions: Loaded, panel: Panel | None, settings: Settings) -> None:
-    frame = predictions.frame
-    sample = _sample(frame)
-    actual = sample["actual"].to_numpy() if "actual" in frame.columns else None
-    labels = actual
+    """Against the outcomes that `panel` gives, or else their own."""
+    sample = _sample(predictions.frame, panel)
+    actual = labels = sample["actual"].to_numpy() if "actual" in sample.columns else None
     if panel:
         ahead = _ReturnsAhead(panel, sample)
         labels = ahead(settings.horizon)
         if actual is not None:
             _check_actual(predictions.name, sample, actual, ahead, settings.horizon, PLAINLY_OFF)
     if labels is not None:
-        check_scale(predictions.name, _size(sample["prediction"].to_numpy()), _size(labels), settings)
+        check_scale(predictions, typical_size(labels), settings)
 
 
-def check_scale(name: str, forecast: float, outcome: float, settings: Settings) -> None:
-    """`forecast` and `outcome` are the typical sizes of the predictions and of their labels."""
+def check_scale(predictions: Loaded, outcome: float, settings: Settings) -> None:
+    """`outcome` is the typical size of their labels, or 0 if that is not known."""
+    if settings.prediction_kind != "return" or not outcome or predictions.frame.is_empty():
+        return
+    size, dated = pl.col("prediction").abs().quantile(0.75, "linear"), ""
+    forecast = predictions.frame.select(size).item()
     # Small values are more likely a bold forecast than a score, so they get twice the room.
     limit = SCALE_LIMIT * outcome * (2 if forecast < LIKE_A_RETURN else 1)
-    if settings.prediction_kind == "return" and outcome and forecast > limit:
+    if forecast <= limit:  # one date may be bold, but not of another kind
+        date, forecast = predictions.frame.group_by("timestamp").agg(size).sort("prediction", "timestamp").row(-1)
+        limit, dated = max(WILD_DATE * limit, 1.0), f" on {date}"
+    if forecast > limit:
         raise InputError(
-            f"{name}: predictions are typically {forecast:.3g} in size and returns over "
+            f"{predictions.name}: predictions are typically {forecast:.3g} in size{dated} and returns over "
             f"{settings.horizon} sessions {outcome:.3g}, so intervals would only measure the predictions. "
             "Give returns as fractions, or pass --prediction-kind score for ranks, z-scores or per cents"
         )
@@ -91,7 +100,7 @@ def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) 
             "position earns that. Give plain returns, or pass --bars with --columns ignore=NAME for that column"
         )
     if panel:
-        sample = _sample(frame)
+        sample = _sample(frame, panel)
         ahead = _ReturnsAhead(panel, sample)
         _check_actual(predictions.name, sample, sample["actual"].to_numpy(), ahead, horizon, UNFIT_TO_BOOK)
     elif (span := _label_span(frame)) and span < horizon:
@@ -103,10 +112,7 @@ def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) 
 
 def check_features(features: Loaded, panel: Panel, horizon: int) -> None:
     """A feature that ranks later returns almost perfectly is a label, whatever its name."""
-    if not features.frame["symbol"].is_in(panel.symbols).any():
-        raise InputError(f"{features.name}: none of its symbols, such as {features.frame['symbol'][0]}, has bars")
-    known = pl.col("symbol").is_in(panel.symbols) & pl.col("timestamp").to_physical().is_in(panel.days)
-    sample = _sample(features.frame.filter(known))
+    sample = _sample(features.frame, panel)
     ahead = _ReturnsAhead(panel, sample)
     # Over a long horizon a short panel has too few separate returns to judge by.
     for sessions in sorted(h for h in {horizon, *USUAL_HORIZONS} if 10 * h <= len(panel.days)):
@@ -140,13 +146,11 @@ def check_span(series: Loaded, panel: Panel) -> None:
         series.note(f"{series.name} ends on {last}; its last value stands from then on.")
 
 
-def require_all(panel: Panel, listed: Container[str], option: str, what: str) -> None:
-    if missing := [symbol for symbol in panel.symbols if symbol not in listed]:
-        raise InputError(f"{option}: {len(missing)} symbol(s) of {panel.name} have no {what}: {', '.join(missing[:5])}")
-
-
-def _sample(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame[np.random.default_rng(0).permutation(frame.height)[:SAMPLE]]
+def _sample(frame: pl.DataFrame, panel: Panel | None) -> pl.DataFrame:
+    """Of the rows whose symbol and date `panel` has."""
+    if panel:
+        frame = frame.filter(pl.col("symbol").is_in(panel.symbols), pl.col("timestamp").to_physical().is_in(panel.days))
+    return frame[np.random.default_rng(0).choice(frame.height, min(frame.height, SAMPLE), replace=False)]
 
 
 def _label_span(frame: pl.DataFrame) -> int | None:
@@ -191,8 +195,8 @@ def _check_actual(
     name: str, sample: pl.DataFrame, actual: Floats, ahead: _ReturnsAhead, horizon: int, limit: float
 ) -> None:
     def misfit(labels: Floats) -> float:
-        size = _size(labels + 0 * actual)
-        return _size(actual - labels) / size if size else np.nan
+        size = typical_size(labels + 0 * actual)
+        return typical_size(actual - labels) / size if size else np.nan
 
     labels = ahead(horizon)
     off = misfit(labels)
@@ -213,7 +217,7 @@ def _check_actual(
         )
 
 
-def _size(values: Floats) -> float:
+def typical_size(values: Floats) -> float:
     """A typical absolute value, which a few wild rows do not move; 0 if too few are known."""
     known = np.abs(values[~np.isnan(values)])
     return float(np.quantile(known, 0.75)) if len(known) >= 10 else 0.0

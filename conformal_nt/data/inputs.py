@@ -1,35 +1,21 @@
 """Everything that a run reads."""
 
-import datetime
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from conformal_nt.data.bars import read_bars
-from conformal_nt.data.guards import (
-    check_bar_spacing,
-    check_booked_labels,
-    check_features,
-    check_overlap,
-    check_predictions,
-    check_span,
-    matched,
-    require_all,
-)
 from conformal_nt.data.levels import read_levels
 from conformal_nt.data.panel import Panel, as_futures
 from conformal_nt.data.parsing.source import Loaded, Source, fingerprint
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.rates import read_rates
 from conformal_nt.data.side_tables import read_contracts, read_features, read_groups, read_instruments, read_series
-from conformal_nt.data.survey import declared_jumps
 from conformal_nt.data.universe import read_universe
 from conformal_nt.data.user_tables import Series, UserTables
 from conformal_nt.errors import InputError
-from conformal_nt.settings.base import flag
 from conformal_nt.settings.run import Settings, as_rate
 
 HIGHEST_RATE = 0.5
@@ -61,54 +47,6 @@ class Inputs:
         if role == "bars":
             self.repaired_bars += loaded.rows
         return loaded.frame
-
-
-def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -> Inputs:
-    """Read the bars and each table that `settings` names, and check them against each other.
-
-    `calibrate` and `study` take outcomes from the predictions, and a study books them as returns.
-    """
-    inputs = Inputs(settings)
-    if bars is not None:
-        loaded = read_bars(bars, settings, futures=settings.contracts is not None)
-        inputs.panel = panel_of(
-            inputs.take("bars", _until(loaded, settings.end)), loaded.name, settings.contracts is not None
-        )
-        _require_volume(inputs.panel, settings)
-        check_bar_spacing(inputs.panel, settings.horizon, settings.is_given("horizon"))
-    else:
-        _require_volume(None, settings)
-    dated = read_tables(inputs)
-    dated |= {role: _until(dated[role], settings.end) for role in dated.keys() & {"predictions", "features"}}
-    if inputs.panel and job == "paper" and "predictions" in dated:  # a live account's may run ahead of its bars
-        due = dated["predictions"].frame.filter(pl.col("timestamp").to_physical() <= inputs.panel.days[-1])
-        dated["predictions"] = replace(dated["predictions"], frame=due)
-    if inputs.panel:
-        dated = checked_against(inputs.panel, dated, inputs)
-    if predictions := dated.get("predictions"):
-        if not inputs.panel:
-            if "actual" in predictions.frame.columns:
-                check_overlap(predictions, settings.horizon)
-            check_predictions(predictions, None, settings)
-        if job == "study":
-            check_booked_labels(predictions, inputs.panel, settings.horizon)
-    use_tables(inputs, dated, outcomes_from_predictions=job in ("calibrate", "study"))
-    inputs.tables.declared_jumps = declared_jumps(settings.jumps, inputs.panel or ())
-    return inputs
-
-
-def _until(loaded: Loaded, end: datetime.date | None) -> Loaded:
-    if end is None:
-        return loaded
-    if (frame := loaded.frame.filter(pl.col("timestamp") <= end)).is_empty():
-        raise InputError(f"{loaded.name} starts on {loaded.frame['timestamp'][0]}, after --end {end}")
-    return replace(loaded, frame=frame, rows=[rows.filter(pl.col("timestamp") <= end) for rows in loaded.rows])
-
-
-def _require_volume(panel: Panel | None, settings: Settings) -> None:
-    for option in ("min_traded_value", "impact", "max_volume_share"):
-        if getattr(settings, option) and not (panel and "volume" in panel.columns):
-            raise InputError(f"{flag(option)} needs bars with a volume")
 
 
 def panel_of(bars: pl.DataFrame, name: str, has_contracts: bool) -> Panel:
@@ -154,35 +92,6 @@ def read_risk_free(inputs: Inputs) -> dict[str, Loaded]:
         )
     inputs.rate = lambda day: rate
     return {}
-
-
-def checked_against(panel: Panel, dated: Mapping[str, Loaded], inputs: Inputs) -> dict[str, Loaded]:
-    """`dated`, without any predictions that are to be dropped, once every table has been found to fit the bars."""
-    settings, checked = inputs.settings, dict(dated)
-    if "predictions" in dated:
-        checked["predictions"] = matched(dated["predictions"], panel, settings.drop_unmatched)
-        check_predictions(checked["predictions"], panel, settings)
-    if "features" in dated:
-        check_features(dated["features"], panel, settings.horizon)
-    for role in dated.keys() & {"regime", "risk_free"}:
-        check_span(dated[role], panel)
-    if "universe" in dated and not dated["universe"].frame["symbol"].is_in(panel.symbols).any():
-        raise InputError(f"{dated['universe'].name}: none of its symbols has bars in {panel.name}")
-    if (
-        settings.benchmark is not None
-        and "benchmark" not in settings.tables
-        and settings.benchmark not in panel.symbols
-    ):
-        raise InputError(
-            f"--benchmark: {settings.benchmark!r} is neither a symbol of {panel.name} nor a table's file name"
-        )
-    if inputs.groups is not None:
-        require_all(panel, inputs.groups, "--groups", "group")
-    if inputs.multipliers is not None:
-        require_all(panel, inputs.multipliers, "--contracts", "multiplier")
-    if settings.instruments is not None and inputs.terms.keys().isdisjoint(panel.symbols):
-        raise InputError(f"--instruments: it gives terms for no symbol of {panel.name}")
-    return checked
 
 
 def use_tables(inputs: Inputs, dated: Mapping[str, Loaded], *, outcomes_from_predictions: bool = False) -> None:

@@ -70,6 +70,7 @@ class Panel(Rows):
                 date, symbol, price = wrong.select("timestamp", "symbol", column).row(0)
                 rule = f"the {column} must lie between {least:g} and {MOST_PRICE:g}"
                 raise InputError(f"{name} ({symbol} on {date}): {rule}; the value is {price}")
+        bars = bars.rename({"return": "stated_return"}, strict=False)
         given = [column for column in Bars._fields[2:] if column in bars.columns and bars[column].count()]
         self.columns = {column: bars[column].to_numpy() for column in given}
         self.close: Floats = self.columns["close"]

@@ -37,12 +37,15 @@ def with_sound_prices(frame: pl.DataFrame, log: Loaded, *, signed: bool) -> pl.D
     return frame
 
 
-def with_sound_volume(frame: pl.DataFrame, log: Loaded) -> pl.DataFrame:
-    """A negative volume is unknown. So is a zero before the symbol has shown any volume, as in foreign exchange."""
+def with_sound_volume(frame: pl.DataFrame, log: Loaded, seen: pl.DataFrame) -> pl.DataFrame:
+    """A negative volume is unknown. So is a zero before the symbol has shown any, here or among those `seen`."""
     if "volume" not in frame.columns or (frame["volume"] > 0).all():
         return frame
     volume = pl.col("volume")
-    unreported = (volume < 0) | ((volume == 0) & (volume.cum_max().over("symbol") <= 0))
+    shown = seen.drop_nulls("volume").unique("symbol", keep="first")
+    shown_on = pl.col("symbol").replace_strict(shown["symbol"], shown["timestamp"], default=None)
+    has_shown = (volume.cum_max().over("symbol") > 0) | (pl.col("timestamp") >= shown_on).fill_null(False)
+    unreported = (volume < 0) | ((volume == 0) & ~has_shown)
     frame = _forgotten(frame, log, "volumes_unknown", "volume", unreported)
     log.count("zero_volumes", (frame["volume"] == 0).sum())
     return frame
@@ -67,14 +70,15 @@ def session_close(calendar: str, date: date) -> datetime | None:
 def on_calendar(frame: pl.DataFrame, name: str, log: Loaded) -> pl.DataFrame:
     """The bars of the exchange's sessions, and of the dates that its calendar does not cover or has wrong."""
     name, day, close = calendar_name(name), pl.col("timestamp"), pl.col("close")
-    first, last = frame["timestamp"][0], frame["timestamp"][-1]
+    own = frame.filter(~pl.any_horizontal(False, pl.col("^is_lead$")))["timestamp"]  # leads were judged in their day
+    first, last = own[0], own[-1]
     start, end = _bounds(name)
     if first < start or last > end:
         log.note(f"--calendar {name} covers {start} to {end}. Bars outside those dates are kept as they are.")
     sessions = [session for session in _closes(name, first, last) if first <= session <= last]
     moved = (close != close.shift().over("symbol")) & pl.all_horizontal(True, pl.col("^volume$").fill_null(1) > 0)
     days = frame.with_columns(moved=moved).group_by(day, maintain_order=True).agg(pl.sum("moved"), bars=pl.len())
-    closed = ~day.is_in(sessions) & day.is_between(start, end)
+    closed = ~day.is_in(sessions) & day.is_between(max(start, first), end)
     usual = pl.max_horizontal("bars", pl.when(~closed).then("bars").forward_fill())
     busy = days.filter(closed, 2 * pl.col("moved") > usual)
     # One symbol is no evidence against a calendar, and neither are coins at the weekend.

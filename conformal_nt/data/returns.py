@@ -42,7 +42,12 @@ def with_returns_on_bars(table: Table) -> Table:
         spanning = pl.when(skipped.is_null()).then(_RETURN).otherwise((1 + _RETURN) * skipped - 1)
         frame = frame.with_columns(spanning.alias("return"))
     if "delisting_return" in table.names:
-        frame = frame.with_columns(pl.col("delisting_return").drop_nulls().last().over("symbol", "last_bar"))
+        stated = pl.col("delisting_return")
+        delay = (pl.col("timestamp") - pl.col("last_bar")).dt.total_days().cast(pl.Float64).replace(0, None)
+        frame = frame.with_columns(
+            stated.drop_nulls().last().over("symbol", "last_bar"),
+            delisting_delay=delay.filter(stated.is_not_null()).last().over("symbol", "last_bar"),
+        )
     return table.holding(frame.drop("last_bar", "next_bar"))
 
 

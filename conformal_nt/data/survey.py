@@ -1,17 +1,21 @@
 """What the market's repairs find in a whole panel, and the stop for jumps that it cannot settle."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from conformal_nt.data.panel import Panel
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import Jump, JumpJudge, Policy, suspects
 from conformal_nt.market.market import Market
 from conformal_nt.market.session import Repair
+
+type Answers = dict[tuple[int, str], Policy]
 
 MOST_LISTED = 10
 REPAIRS = pl.Schema(
@@ -43,6 +47,22 @@ def declared_jumps(policy: Policy, dates: Iterable[Bars], market: Market | None 
     if policy != "splits":
         return set()
     return {(jump.day, jump.symbol) for jump in suspects(survey(market or Market(JumpJudge(policy)), dates).jumps)}
+
+
+def answered_jumps(
+    market: Market, new: Panel, answer: Policy, answers: Answers, live_after: float = -math.inf
+) -> Answers:
+    """Stop at a jump in `new` that the bars cannot settle, unless the user has answered, now or in `answers`.
+
+    A live bar cannot wait to be undone, so any jump at a split ratio is in doubt. Nothing is learnt.
+    """
+    jumps = [jump for jump in survey(copy.deepcopy(market), new).jumps if jump.day > live_after]
+    unanswered = [jump for jump in suspects(jumps, any_split_ratio=True) if (jump.day, jump.symbol) not in answers]
+    if answer is None or (answer == "splits" and new.futures):
+        require_settled(unanswered, new.name, new.futures)
+    answers = answers | {(jump.day, jump.symbol): answer for jump in unanswered}
+    market.judge.declared = {key for key, given in answers.items() if given == "splits"}
+    return answers
 
 
 def require_settled(suspect: Sequence[Jump], name: str, futures: bool) -> None:

@@ -27,8 +27,9 @@ from nautilus_trader.model import (
 from conformal_nt.engine.conventions import side_of
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.trading.instruments import WHOLE, Instrument
-from conformal_nt.trading.ledger import FLAT, Ledger
+from conformal_nt.trading.ledger import Ledger
 from conformal_nt.trading.orders import Order, Traded
+from conformal_nt.trading.sizes import FLAT
 
 MONEY = Currency.from_str("USDT")  # for its eight decimals: dollars would round each fill to the cent
 LARGEST = 10 ** (29 - FIXED_PRECISION) if FIXED_PRECISION > 9 else 9 * 10**9  # price, quantity or sum of money
@@ -86,6 +87,7 @@ class VenueAccount:
         self._transferred = defaultdict(Decimal, ledger.posted_units)
         self._transfer_cost = self._turnover = 0.0
         self._orders = 0
+        self._most_lots: dict[str, float] = defaultdict(float)  # in one order; the engine's floats leave dust of it
 
     def instrument(self, symbol: str) -> Any:
         listing, terms = self.listings[symbol], self.ledger.instruments[symbol]
@@ -141,7 +143,7 @@ class VenueAccount:
             position = positions.get(listing.id)
             lots = float(ledger.held(symbol) - self._untransferred(symbol)) / listing.lot
             found = position.signed_qty if position else 0.0
-            rounding = 1e-12 * position.peak_qty.as_double() if position else 0.0
+            rounding = 1e-12 * max(position.peak_qty.as_double() if position else 0.0, self._most_lots[symbol])
             if listing.size_precision:
                 rounding += self._orders * 10.0**-listing.size_precision
             if abs(found - lots) > rounding:
@@ -160,5 +162,6 @@ class VenueAccount:
         if lots > LARGEST:
             raise InputError(f"an order for {units:.3g} {symbol} is more than the engine can hold: lower --cash")
         self._orders += 1
+        self._most_lots[symbol] = max(self._most_lots[symbol], float(lots))
         self._turnover += abs(float(units) * worth)
         return factory.market(listing.id, side_of(units), Quantity.from_decimal_dp(lots, listing.size_precision))

@@ -1,18 +1,16 @@
 """Which of the broker's instruments are the account's symbols, and on what terms they trade."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
 from conformal_nt.errors import InputError
 from conformal_nt.execution.decision import Decision
 from conformal_nt.execution.record import Listed
-from conformal_nt.trading.instruments import in_steps
-
-ROOM_TO_MOVE = 0.9  # a limit in money must still hold when the price has moved
+from conformal_nt.execution.venue_terms import require_linear, with_venue_limits
+from conformal_nt.trading.instruments import Instrument
 
 
 @dataclass(frozen=True)
@@ -20,22 +18,14 @@ class Listing:
     id: str
     symbol: str
     currency: str
-    multiplier: float
+    terms: Instrument
     step: Decimal
-    min_quantity: Decimal = Decimal(0)
-    min_notional: float = 0.0
-    max_quantity: float = math.inf
-    max_notional: float = math.inf
     is_current: bool = True
     """False for one that the symbol used to trade as, such as the last futures contract."""
 
     @property
     def listed(self) -> Listed:
-        return Listed(self.id, self.symbol, self.multiplier, self.currency)
-
-    def largest_order(self, notional: float) -> Decimal | None:
-        most = min(self.max_quantity, ROOM_TO_MOVE * self.max_notional / notional if notional else math.inf)
-        return None if math.isinf(most) else max(in_steps(most, self.step), self.step)
+        return Listed(self.id, self.symbol, self.terms.multiplier, self.currency)
 
 
 def listings_of(
@@ -71,21 +61,10 @@ def listings_of(
 
 
 def _listing(instrument: Any, symbol: str, decision: Decision, *, is_current: bool) -> Listing:
-    if instrument.is_inverse or instrument.is_quanto:
-        raise InputError(f"{instrument.id} is an inverse or quanto contract, which cannot be sized: use a linear one")
-    step, multiplier = instrument.size_increment.as_decimal(), instrument.multiplier.as_double()
+    require_linear(instrument)
     own = decision.instruments[symbol]
-    if own.size_step and own.multiplier == multiplier and not own.size_step % step:
+    terms, step = with_venue_limits(own, instrument), instrument.size_increment.as_decimal()
+    if own.size_step and own.multiplier == terms.multiplier and not own.size_step % step:
         step = own.size_step  # a board lot, which brokers' instruments do not enforce
-    return Listing(
-        str(instrument.id),
-        symbol,
-        instrument.quote_currency.code,
-        multiplier,
-        step,
-        instrument.min_quantity.as_decimal() if instrument.min_quantity else Decimal(0),
-        instrument.min_notional.as_double() if instrument.min_notional else 0.0,
-        instrument.max_quantity.as_double() if instrument.max_quantity else math.inf,
-        instrument.max_notional.as_double() if instrument.max_notional else math.inf,
-        is_current,
-    )
+    currency = instrument.quote_currency.code
+    return Listing(str(instrument.id), symbol, currency, replace(terms, size_step=step), step, is_current)

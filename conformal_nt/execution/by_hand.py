@@ -11,7 +11,8 @@ from conformal_nt.data.holdings import Holdings
 from conformal_nt.errors import InputError
 from conformal_nt.execution.decision import Decision
 from conformal_nt.pipeline.trader import Trader
-from conformal_nt.trading.ledger import FLAT
+from conformal_nt.trading.rehearsal import rehearsed_positions
+from conformal_nt.trading.sizes import FLAT
 
 
 class ByHand(NamedTuple):
@@ -35,10 +36,9 @@ def orders_by_hand(holdings: Holdings, decision: Decision, trader: Trader) -> By
             f"{holdings.name}: the cash and the positions in the account's symbols come to {equity:,.2f}, which leaves "
             "nothing to invest. The cash must include the proceeds of short sales."
         )
-    ((_, book),) = trader.books.items()
-    sizes = _sizes(decision, held, notionals, equity)
-    fees = sum(book.plan.order(symbol, size, quotes[symbol]).fee for symbol, size in sizes.items())
-    sizes = _sizes(decision, held, notionals, max(equity - fees, 0.0))
+    reached = rehearsed_positions(decision.weights, held, equity, quotes, decision.instruments, decision.rules)
+    sizes = {symbol: reached.get(symbol, FLAT) - held.get(symbol, FLAT) for symbol in quotes}
+
     messages = [f"The orders are for {holdings.name}, whose cash and known positions come to {equity:,.2f}."]
     if left_alone := sorted([*unknown, *holdings.other_rows]):
         messages.append(f"Not known to the account, so left alone and not counted: {', '.join(left_alone)}.")
@@ -48,23 +48,6 @@ def orders_by_hand(holdings: Holdings, decision: Decision, trader: Trader) -> By
     ]
     summary = {"equity": round(equity, 2), "cash": holdings.cash, "positions": positions, "unknown": left_alone}
     return ByHand(sizes, summary, messages)
-
-
-def _sizes(
-    decision: Decision, held: dict[str, Decimal], notionals: dict[str, float], equity: float
-) -> dict[str, Decimal]:
-    equal_position = equity * sum(map(abs, decision.weights.values())) / max(len(decision.weights), 1)
-    sizes = {}
-    for symbol, notional in notionals.items():
-        terms, position = decision.instruments[symbol], held.get(symbol, FLAT)
-        step = terms.step(notional, equal_position)
-        target = decision.quantity(symbol, equity, notional, step, position)
-        size = (target - position) // step * step if target else -position
-        if size and (
-            not target or (abs(size) >= terms.min_quantity and abs(float(size)) * notional >= terms.min_notional)
-        ):
-            sizes[symbol] = size
-    return sizes
 
 
 def _known(holdings: Holdings, symbols: Collection[str]) -> tuple[dict[str, Decimal], list[str]]:

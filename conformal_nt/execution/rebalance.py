@@ -1,6 +1,7 @@
 """From weights and positions to the orders of one sync."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -9,7 +10,10 @@ from conformal_nt.execution.broker_terms import Listing
 from conformal_nt.execution.decision import Decision
 from conformal_nt.execution.reconciling import plain
 from conformal_nt.execution.record import Record, Target
-from conformal_nt.trading.ledger import FLAT
+from conformal_nt.market.quotes import Quote
+from conformal_nt.trading.instruments import Instruments
+from conformal_nt.trading.rehearsal import rehearsed_positions
+from conformal_nt.trading.sizes import FLAT, increase, reduction, venue_orders
 
 FAR_LARGER = 3
 FURTHEST_QUOTE = 1.5  # times the last close, or that many times less
@@ -27,7 +31,7 @@ class Change(NamedTuple):
 
     @property
     def value(self) -> float:
-        return abs(float(self.quantity)) * self.price * self.listing.multiplier
+        return abs(float(self.quantity)) * self.price * self.listing.terms.multiplier
 
 
 class Rebalance:
@@ -45,19 +49,24 @@ class Rebalance:
         self.equity = record.connection.equity(decision.equity)
         self.blocked = dict(blocked)
         self.prices: dict[str, float] = {}
-        self.targets: dict[str, Target] = {}
-        held = record.positions()
+        weights: dict[str, float] = {}
         for name, listing in listings.items():
             close = decision.closes.get(listing.symbol, 0.0)
             quote = self.prices[name] = quotes.get(name, close)
-            weight = decision.weights.get(listing.symbol, 0.0) if listing.is_current else 0.0
-            if weight and _are_far_apart(quote, close):
+            if listing.is_current and listing.symbol in decision.weights:
+                weights[name] = decision.weights[listing.symbol]
+            if name in weights and _are_far_apart(quote, close):
                 self.blocked[name] = (
                     f"the broker's price of {quote:.6g} is far from the last close of {close:.6g}: it may be another "
                     "instrument, another unit or a split"
                 )
                 self.prices[name] = close
-            self.targets[name] = self._target(listing, weight, held.get(name, FLAT))
+        held = {name: quantity for name, quantity in record.positions().items() if name in listings}
+        reached = self._reached(weights, held)
+        self.targets = {
+            name: self._target(listing, weights.get(name, 0.0), reached.get(name, FLAT), held.get(name, FLAT))
+            for name, listing in listings.items()
+        }
         self.obstacles = dict(self.blocked)
 
     def reductions(self, held: Positions) -> list[Change]:
@@ -69,9 +78,9 @@ class Rebalance:
         """As far as the reductions that have filled make room for them."""
         wanted, paid = {}, self.record.paid_in_units()
         for name, target in self.targets.items():
-            position = held.get(name, FLAT) + paid[target.decision, name]
-            if name not in self.blocked and abs(target.quantity) > abs(position) and target.quantity * position >= 0:
-                wanted[name] = target.quantity - position
+            change = increase(held.get(name, FLAT) + paid[target.decision, name], target.quantity)
+            if change and name not in self.blocked:
+                wanted[name] = change
         needed = self._value(wanted)
         spare = max(self.equity * (1 - sum(map(abs, self.decision.weights.values()))), 0.0)
         # The other side of a flip that is stuck is not being bought, which leaves its room to the rest.
@@ -104,7 +113,16 @@ class Rebalance:
                     "the broker and run `broker adopt`"
                 )
 
-    def _target(self, listing: Listing, weight: float, held: Decimal) -> Target:
+    def _reached(self, weights: dict[str, float], held: Positions) -> dict[str, Decimal]:
+        """The simulator's positions for these weights. One that the broker finds too small still shows as missed."""
+        terms = {
+            name: replace(listing.terms, min_quantity=FLAT, min_notional=0.0) for name, listing in self.listings.items()
+        }
+        instruments = Instruments(self.decision.instruments.usual, terms)
+        quotes = {name: Quote(price, price) for name, price in self.prices.items()}
+        return rehearsed_positions(weights, held, self.equity, quotes, instruments, self.decision.rules)
+
+    def _target(self, listing: Listing, weight: float, quantity: Decimal, held: Decimal) -> Target:
         assert self.decision.day is not None
         day, capital, notional = self.decision.day, self.record.connection.capital, self._notional(listing.id)
         sized = self.record.targets.get((day, listing.id))
@@ -112,37 +130,21 @@ class Rebalance:
         is_outdated = sized and sized.quantity != held and _are_far_apart(sized.notional, notional)
         if sized and (sized.weight, sized.capital) == (weight, capital) and not is_outdated:
             return sized
-        quantity = self.decision.quantity(listing.symbol, self.equity, notional, listing.step, held) if weight else FLAT
-        return Target(day, listing.id, listing.symbol, weight, capital, quantity, notional)
+        return Target(day, listing.id, listing.symbol, weight, capital, quantity if weight else FLAT, notional)
 
     def _excess(self, held: Positions) -> dict[str, Decimal]:
-        excess = {}
-        for name, target in self.targets.items():
-            position = held.get(name, FLAT)
-            if target.quantity * position < 0:
-                excess[name] = -position
-            elif abs(target.quantity) < abs(position):
-                excess[name] = target.quantity - position
-        return excess
+        excess = {name: reduction(held.get(name, FLAT), target.quantity) for name, target in self.targets.items()}
+        return {name: change for name, change in excess.items() if change}
 
     def _orders(self, name: str, wanted: Decimal, held: Positions) -> list[Change]:
-        """In whole steps, and in parts if the broker limits an order's size."""
-        listing, notional = self.listings[name], self._notional(name)
-        left, parts = abs(wanted) // listing.step * listing.step, []
-        closes = wanted == -held.get(name, FLAT)
-        while left:
-            part = min(left, listing.largest_order(notional) or left)
-            if not closes and (part < listing.min_quantity or float(part) * notional < listing.min_notional):
-                self.obstacles.setdefault(name, TOO_SMALL)
-                break
-            parts.append(Change(listing, part.copy_sign(wanted), self.prices[name]))
-            left -= part
-        if 0 < abs(wanted) < listing.step:
+        listing = self.listings[name]
+        parts = venue_orders(listing.terms, wanted, held.get(name, FLAT), self._notional(name), listing.step)
+        if wanted and not parts:
             self.obstacles.setdefault(name, TOO_SMALL)
-        return parts
+        return [Change(listing, part, self.prices[name]) for part in parts]
 
     def _notional(self, name: str) -> float:
-        return self.prices[name] * self.listings[name].multiplier
+        return self.prices[name] * self.listings[name].terms.multiplier
 
     def _value(self, quantities: Positions) -> float:
         return sum(abs(float(quantity)) * self._notional(name) for name, quantity in quantities.items())

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec.structs import replace
 
 from conformal_nt.execution.record import Execution, Intent, Record
-from conformal_nt.trading.ledger import FLAT
+from conformal_nt.trading.sizes import FLAT
 
 if TYPE_CHECKING:
     from conformal_nt.execution.node import Answer

@@ -20,7 +20,7 @@ from conformal_nt.execution.rebalance import TOO_SMALL, Change, Rebalance
 from conformal_nt.execution.reconciling import book_answer, book_report, differences
 from conformal_nt.execution.record import Intent, Record, Target
 from conformal_nt.trading.instruments import in_steps
-from conformal_nt.trading.ledger import FLAT
+from conformal_nt.trading.sizes import FLAT
 
 QUOTE_SECONDS = 5.0
 MOST_NAMED = 10

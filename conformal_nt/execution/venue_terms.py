@@ -1,5 +1,6 @@
 """The terms of the instruments in a user's own engine."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -11,6 +12,7 @@ from conformal_nt.assembly import usual_instrument, with_terms
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.errors import InputError
 from conformal_nt.trading.instruments import Instrument, Instruments
+from conformal_nt.trading.sizes import FLAT
 
 DERIVATIVES = (InstrumentClass.SWAP, InstrumentClass.FUTURE)
 TRADABLE = (InstrumentClass.SPOT, InstrumentClass.CFD, *DERIVATIVES)
@@ -19,7 +21,7 @@ TRADABLE = (InstrumentClass.SPOT, InstrumentClass.CFD, *DERIVATIVES)
 def terms_of(listed: Mapping[str, Any], inputs: Inputs, *, can_short: bool = True) -> Instruments:
     """`listed` are the engine's instruments by symbol. Any that one ledger in one currency cannot hold is refused."""
     for instrument in listed.values():
-        _require_linear(instrument)
+        require_linear(instrument)
     currencies = {instrument.quote_currency.code: instrument.id for instrument in listed.values()}
     if len(currencies) > 1:
         examples = ", ".join(f"{name} in {code}" for code, name in currencies.items())
@@ -31,9 +33,9 @@ def terms_of(listed: Mapping[str, Any], inputs: Inputs, *, can_short: bool = Tru
     return Instruments(usual, {symbol: _terms(one, usual, inputs, can_short) for symbol, one in listed.items()})
 
 
-def _require_linear(instrument: Any) -> None:
+def require_linear(instrument: Any) -> None:
     if instrument.instrument_class not in TRADABLE:
-        raise InputError(f"{instrument.id} is a {instrument.type_name}, which the strategy cannot size")
+        raise InputError(f"{instrument.id} is a {instrument.type_name}, which cannot be sized from a weight")
     if instrument.is_inverse:
         raise InputError(f"{instrument.id} is an inverse contract, whose gains are in the coin: use a linear one")
     settlement = getattr(instrument, "settlement_currency", instrument.quote_currency)
@@ -51,19 +53,29 @@ def _terms(instrument: Any, usual: Instrument, inputs: Inputs, can_short: bool) 
     is_borrowed = instrument.instrument_class not in DERIVATIVES or settings.borrow_bps is not None
     own = replace(
         usual,
-        multiplier=multiplier,
         size_step=usual.size_step if settings.size_step else _lot(instrument),
         borrow_rate=usual.borrow_rate if is_borrowed else 0.0,
     )
     own = with_terms(own, inputs.terms.get(symbol, {}))
     if own.size_step and own.size_step % increment:
         raise InputError(f"size_step: {instrument.id} trades in steps of {increment}; the value is {own.size_step:f}")
-    least_units, least_value = instrument.min_quantity, instrument.min_notional
+    return replace(with_venue_limits(own, instrument), shortable=own.shortable and can_short)
+
+
+def with_venue_limits(own: Instrument, instrument: Any) -> Instrument:
+    """`own`, with the multiplier of the engine's `instrument`, and its finest, smallest and largest order."""
+
+    def amount(limit: Any, otherwise: float) -> float:
+        return float(limit.as_double()) if limit else otherwise
+
     return replace(
         own,
-        min_quantity=least_units.as_decimal() if least_units else Decimal(0),
-        min_notional=max(own.min_notional, least_value.as_double() if least_value else 0.0),
-        shortable=own.shortable and can_short,
+        multiplier=instrument.multiplier.as_double(),
+        increment=instrument.size_increment.as_decimal(),
+        min_quantity=instrument.min_quantity.as_decimal() if instrument.min_quantity else FLAT,
+        min_notional=max(own.min_notional, amount(instrument.min_notional, 0.0)),
+        max_quantity=amount(instrument.max_quantity, math.inf),
+        max_notional=amount(instrument.max_notional, math.inf),
     )
 
 

@@ -52,10 +52,12 @@ class History(Stateful):
         before = self._ago(0)
         self.session += 1
         today = self._ago(0)
-        today[0] = 0.0
-        today[0][slots], today[2] = capped, seen
-        np.square(today[0], out=today[1])
-        self.last_move[today[1] > 0] = self.session
+        totals, squares, counts = today[0], today[1], today[2]
+        totals.fill(0.0)
+        totals[slots] = capped
+        np.square(totals, out=squares)
+        counts[:] = seen
+        self.last_move[squares > 0] = self.session
         today += before
 
     def features(self) -> Floats:
@@ -86,21 +88,24 @@ class History(Stateful):
         had_bar = self.had_bar.take(slots, axis=1).take(rows, axis=0, mode="wrap")
         return np.where(had_bar, self.daily[slots, self.end - len(rows) : self.end].T, np.nan)
 
-    def latest(self, slots: Ints) -> Floats:
-        """The last session's returns, 0 where there was no bar."""
-        return self.daily[slots, self.end - 1]
+    @property
+    def market_return(self) -> float:
+        """The mean of the last session's returns, each capped."""
+        return float(self.market[self.end - 1])
 
     def replayed(self, slots: Ints, weights: Floats) -> Floats:
         """What these weights, or each row of them, would have returned in up to 1,000 sessions, oldest first."""
         returns: Floats = weights @ self.daily[slots, self.end - min(self.session, MEMORY) : self.end]
         return returns
 
-    def replayed_market(self) -> Floats:
-        return self.market[self.end - min(self.session, MEMORY) : self.end]
+    def past(self) -> tuple[Floats, Floats]:
+        """A copy of up to 1,000 sessions' returns, oldest first: a row for each slot, and the market's."""
+        kept = slice(self.end - min(self.session, MEMORY), self.end)
+        return self.daily[: len(self.last_move), kept].copy(), self.market[kept].copy()
 
     def get_state(self) -> dict[str, Any]:
-        kept = slice(self.end - min(self.session, MEMORY), self.end)
-        return super().get_state() | {"daily": self.daily[: len(self.last_move), kept], "market": self.market[kept]}
+        daily, market = self.past()
+        return super().get_state() | {"daily": daily, "market": market}
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)

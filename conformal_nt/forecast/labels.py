@@ -1,5 +1,7 @@
 """Labels, built up one daily return at a time."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from conformal_nt.arrays import Bools, Floats, grown, known
@@ -7,34 +9,44 @@ from conformal_nt.state import Stateful
 
 
 class Labels(Stateful):
-    """The compounded return over `horizon` sessions, for each symbol that had a bar when the window opened.
+    """What a position of 1 earns over `horizon` sessions, for each symbol that had a bar when the window opened.
 
-    A window that holds a return of -100% or worse, as futures can, is summed instead. A session without a bar adds
-    nothing, so a window ends at the last known price.
+    A session without a bar adds nothing, so a window ends at the last known price.
     """
 
-    saved = ("growth", "total", "session")
+    saved = ("gain", "size", "session")
+    saved_as = "labels"
 
     def __init__(self, horizon: int) -> None:
-        self.growth = np.zeros((horizon, 0))  # NaN once a return of -100% makes compounding meaningless
-        self.total = np.zeros((horizon, 0))
+        self.gain = np.zeros((horizon, 0))  # a row for each open window
+        self.size = np.zeros((horizon, 0))
         self.session = 0
 
-    def advance(self, returns: Floats, present: Bools) -> Floats:
-        """Take in today's returns, and give the labels of the session `horizon` before today."""
-        if len(returns) > self.total.shape[1]:
-            self.growth, self.total = grown(self.growth, len(returns), np.nan), grown(self.total, len(returns), np.nan)
-        step = np.where(known(returns), returns, 0.0)
-        self.total += step
-        step += 1.0
-        if step.min() <= 0:
-            step[step <= 0] = np.nan
-        self.growth *= step
+    def advance(
+        self,
+        returns: Floats,
+        present: Bools,
+        growth: Mapping[int, float] | None = None,
+        exits: Mapping[int, float] | None = None,
+    ) -> Floats:
+        """Take in today's returns, and give the labels of the session `horizon` before today.
 
-        row = self.session % len(self.total)
+        By slot, `growth` has the factor on a position's size where that is not one plus its return, and `exits` the
+        delisting returns that are known and still to come.
+        """
+        if len(returns) > self.gain.shape[1]:
+            self.gain, self.size = grown(self.gain, len(returns), np.nan), grown(self.size, len(returns), 1.0)
+        moves = np.where(known(returns), returns, 0.0)
+        factors = moves + 1.0
+        for slot, factor in (growth or {}).items():
+            factors[slot] = factor
+        self.gain += self.size * moves
+        self.size *= factors
+
+        row = self.session % len(self.gain)
         self.session += 1
-        growth = self.growth[row]
-        labels = np.where(known(growth), growth - 1.0, self.total[row])
-        self.total[row] = opened = np.where(present, 0.0, np.nan)
-        self.growth[row] = opened + 1.0
+        labels: Floats = self.gain[row].copy()
+        for slot, exit_return in (exits or {}).items():
+            labels[slot] += self.size[row, slot] * exit_return
+        self.gain[row], self.size[row] = np.where(present, 0.0, np.nan), 1.0
         return labels

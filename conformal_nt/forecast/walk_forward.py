@@ -74,4 +74,5 @@ class WalkForward(Stateful):
         if count:
             self.learner.add(rows, self.cap.applied(labels))
         # Sparse input still counts sessions, so that month-end scores do not wait 126 months for a fit.
-        self.resolved += bool(count or self.resolved)
+        if count or self.resolved:
+            self.resolved += 1

@@ -10,7 +10,8 @@ from conformal_nt.arrays import Bools, Floats, Ints, grown
 from conformal_nt.state import Stateful
 
 LEAST_SPLIT = 1.25  # an unstated step in the factor that is smaller is a dividend
-VISIBLE_SPLIT, VISIBLE_DIVIDEND = 1.1, 0.04  # a smaller one cannot be told from an ordinary night's move
+VISIBLE_SPLIT, VISIBLE_DIVIDEND = 1.1, 0.08  # a smaller one cannot be told from an ordinary night's move
+LEAST_INVERTED = 1.5  # no night's move makes a split of this size look like its inverse
 LEAST_STEP = 2e-5
 LARGEST_NOISE, NOISE_MARGIN, NOISE_DECAY = 0.02, 3.0, 0.97
 
@@ -24,11 +25,22 @@ class Settlement(NamedTuple):
     """What the adjusted close's growth has to be multiplied by, where it leaves an action out or counts it twice."""
 
 
-def settle(previous: float, opening: float, close: float, step: float, split: float, dividend: float) -> Settlement:
+def settle(
+    previous: float,
+    opening: float,
+    close: float,
+    step: float,
+    split: float,
+    dividend: float,
+    *,
+    is_stated: bool = False,
+) -> Settlement:
     """The actions of one bar, each counted exactly once.
 
-    `step` is the ratio of today's factor to the one before. `split` and `dividend` are what the bar states, or 1 and
-    0; the prices say whether they include it already. Without an open, `opening` is the close.
+    `step` is the ratio of today's factor to the one before, and `is_stated` says that it comes from a stated return.
+    `split` and `dividend` are what the bar states, or 1 and 0. They are applied whatever the price did, unless one is
+    large and the open moved by under a third of it: then the prices include it already. Without an open, `opening` is
+    the close.
 
     >>> settle(previous=100, opening=50.5, close=51, step=1, split=2, dividend=0)
     Settlement(split=2, dividend=0.0, correction=2.0)
@@ -36,15 +48,14 @@ def settle(previous: float, opening: float, close: float, step: float, split: fl
     Settlement(split=1.0, dividend=0.0, correction=1.0)
     """
     ratio = in_step = 1.0
+    night = previous / opening
     if split != 1:
-        is_visible = max(split, 1 / split) >= VISIBLE_SPLIT
-        readings = (1.0, split, 1 / split)  # some vendors write old units for new
-        in_step = _nearest(readings, step)
-        ratio = _nearest(readings, previous / opening) if is_visible else split if in_step == 1 else in_step
+        in_step = _nearest((1.0, split, 1 / split), step)  # some vendors write old units for new
+        ratio = _stated_split(split, in_step, night)
     if in_step == 1 and not 1 / LEAST_SPLIT <= step <= LEAST_SPLIT and dividend < 0.1 * previous:
         in_step = _as_simple_fraction(step)
         # Where the quoted price did not move, two downloads have been joined, or the adjusted close is a bad tick.
-        if ratio == 1 and abs(math.log(previous / opening)) > abs(math.log(step)) / 3:
+        if ratio == 1 and (is_stated or _shows(night, step)):
             ratio = in_step
     correction, step, before = ratio / in_step, step / in_step, previous / ratio
 
@@ -52,7 +63,7 @@ def settle(previous: float, opening: float, close: float, step: float, split: fl
     if dividend and paid > dividend / 2:
         # The stated amount is exact, unless the factor shows that it is on another scale or not the only one.
         paid = dividend if abs(paid - dividend) < dividend / 4 else paid
-    elif dividend and (dividend < VISIBLE_DIVIDEND * before or before - opening > dividend / 2):
+    elif dividend and (dividend < VISIBLE_DIVIDEND * before or abs(before - opening) >= dividend / 3):
         paid, correction = paid + dividend, correction * (1 + dividend / close)
     return Settlement(ratio, paid * ratio, correction)
 
@@ -95,6 +106,22 @@ class Factors(Stateful):
         self.last[slots], self.noise[slots] = steps.factor, steps.noise
         for row in booked_rows:
             self.booked[slots[row]] = steps.factor[row]
+
+
+def _stated_split(split: float, in_step: float, night: float) -> float:
+    """The new units for each old one. `night` is the last close over the open, and `in_step` what the factor shows."""
+    size = max(split, 1 / split)
+    if size >= VISIBLE_SPLIT and not _shows(night, split):
+        return 1.0
+    if in_step != 1:
+        return in_step
+    is_inverted = size >= LEAST_INVERTED and not _shows(night * split, split)
+    return 1 / split if is_inverted else split
+
+
+def _shows(move: float, ratio: float) -> bool:
+    """Whether `move` is at least a third of `ratio`, in either direction."""
+    return abs(math.log(move)) >= abs(math.log(ratio)) / 3
 
 
 def _nearest(ratios: tuple[float, ...], seen: float) -> float:

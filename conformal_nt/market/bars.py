@@ -29,7 +29,11 @@ class Bars(NamedTuple):
     split: Floats | None = None
     """New units for each old one, where the data states it."""
     dividend: Floats | None = None
+    stated_return: Floats | None = None
+    """The total return, where the data states it. `adj_close` has compounded it."""
     delisting_return: Floats | None = None
+    delisting_delay: Floats | None = None
+    """How many days after this bar its delisting return was stated."""
     rolled: Bools | None = None
     """Whether a future's front contract changed today."""
 

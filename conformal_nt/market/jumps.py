@@ -32,6 +32,8 @@ class Evidence(NamedTuple):
     follows_a_halt: bool
     has_range_and_volume: bool
     """Whether the data has those columns at all."""
+    is_stated: bool = False
+    """Whether the data states the return itself."""
 
     @property
     def is_twentyfold(self) -> bool:
@@ -128,6 +130,11 @@ class JumpJudge(Stateful):
         jump, last = Jump(day, symbol, session, seen.move, "real"), self.last.get(symbol)
         if self.policy == "real":
             return jump if seen.is_jump else None
+        if seen.is_stated and seen.is_jump:
+            is_in_doubt = seen.is_twentyfold and not seen.is_heavily_traded
+            return jump._replace(verdict="unsettled") if is_in_doubt else jump
+        if seen.is_stated:
+            return None
         if last and session - last.session <= UNDONE_WITHIN and last.verdict != "bad close":
             slack = max(seen.tolerance * math.sqrt(session - last.session + 1), abs(last.move) / 10)
             if abs(seen.move + last.move) < slack:

@@ -1,51 +1,31 @@
-"""The market's state: each symbol's last prices and what is usual for it."""
+"""One date's bars in, a session of returns and events out."""
 
 import numpy as np
 
-from conformal_nt.arrays import grown, known, scattered
-from conformal_nt.market.adjustments import Factors
+from conformal_nt.arrays import Bools, known, scattered
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import JumpJudge
-from conformal_nt.market.listings import LONGEST_HALT, Listings
-from conformal_nt.market.quotes import Quote
+from conformal_nt.market.listings import LONGEST_HALT
+from conformal_nt.market.memory import MarketMemory
 from conformal_nt.market.reading import Reading
-from conformal_nt.market.recent import Recent
 from conformal_nt.market.session import Events, Session
-from conformal_nt.state import Stateful
 
 
-class Market(Stateful):
+class Market(MarketMemory):
     """Turns bars into returns, corporate actions, halts and delistings, and repairs those that are bad.
 
-    `delisting_return` moves the last price of a symbol that stops, unless its bars state their own. The value
-    that each symbol trades is followed only with `keeps_traded_values`.
+    The value that each symbol trades is followed only with `keeps_traded_values`.
     """
 
-    saved = (
-        *("listings", "factors", "judge", "volumes", "traded_values", "moves", "ranges"),
-        *("close", "price", "earning", "exit_return", "skipped_actions"),
-    )
-
     def __init__(self, judge: JumpJudge, delisting_return: float = 0.0, *, keeps_traded_values: bool = False) -> None:
-        self.judge, self.delisting_return = judge, delisting_return
-        self.keeps_traded_values, self.traded_values = keeps_traded_values, Recent()
-        self.listings, self.factors = Listings(), Factors()
-        self.volumes, self.moves, self.ranges = Recent(), Recent(), Recent()
-        self.close = np.zeros(0)  # the last one, as quoted
-        self.price = np.zeros(0)  # at which it trades: the same, but back-adjusted for a future
-        self.earning = np.zeros(0)  # whose changes are its returns
-        self.exit_return = np.zeros(0)
-        self.skipped_actions: dict[str, tuple[float, float]] = {}  # the split and dividend of bars that did not count
-
-    def last_quote(self, symbol: str) -> Quote:
-        slot = self.listings.slot[symbol]
-        return Quote(float(self.price[slot]), float(self.close[slot]))
+        super().__init__(judge, delisting_return)
+        self.keeps_traded_values = keeps_traded_values
 
     def read(self, bars: Bars) -> Reading:
         """What these bars would mean as the next session. New symbols get their slots, and nothing else changes."""
         listings = self.listings
         slots = listings.slots_of(bars.symbols)
-        self._make_room()
+        self.make_room()
         filler = None
         if bars.volume is not None and np.count_nonzero(bars.volume) < len(slots):
             filler = (bars.volume == 0) & (bars.close == self.close.take(slots))
@@ -76,32 +56,22 @@ class Market(Stateful):
             self.skipped_actions |= {name: both for name, both in dropped.items() if name not in reading.bars.symbols}
         size, slots, ranges = len(self.close), reading.slots, reading.true_ranges()
         returns = scattered(reading.returns, slots, size)
-        for symbol in events.delisted:
-            if exit_return := self.exit_return[listings.slot[symbol]]:
-                returns[listings.slot[symbol]] = exit_return
+        growth = {int(slots[row]): factor for row, factor in reading.growth.items()}
+        for slot in (listings.slot[symbol] for symbol in events.delisted):
+            if exit_return := self.exit_return(slot):
+                returns[slot], growth[slot] = exit_return, 1.0  # it may yet prove a halt, so the size stands
         present = trading = listings.advance(reading.traded)
         if events.halted:
             present = trading.copy()
             present[slots] = True
         self._learn(reading)
         true_range = None if ranges is None else scattered(ranges, slots, size)
-        return Session(bars.day, present, trading, events, returns, true_range, not reading.futures)
+        exits = self._stated_exits(bars.day, trading)
+        return Session(bars.day, present, trading, events, returns, true_range, not reading.futures, growth, exits)
 
-    def stated_actions(self, bars: Bars) -> dict[int, tuple[float, float]]:
-        """By row, the split and the dividend that it states, with those of any bar that was skipped."""
-        stated: dict[int, tuple[float, float]] = {}
-        for symbol, both in self.skipped_actions.items():
-            if symbol in bars.symbols:
-                stated[bars.symbols.index(symbol)] = both
-        if bars.split is not None:
-            for row in (known(bars.split) & (bars.split != 1)).nonzero()[0].tolist():
-                split, dividend = stated.get(row, (1.0, 0.0))
-                stated[row] = split * float(bars.split[row]), dividend / float(bars.split[row])
-        if bars.dividend is not None:
-            for row in (bars.dividend > 0).nonzero()[0].tolist():
-                split, dividend = stated.get(row, (1.0, 0.0))
-                stated[row] = split, dividend + float(bars.dividend[row])
-        return stated
+    def _stated_exits(self, day: int, trading: Bools) -> dict[int, float]:
+        known_slots = (self.listings.slot[symbol] for symbol, since in self.announced.items() if since <= day)
+        return {slot: self.exit_return(slot) for slot in known_slots if not trading[slot]}
 
     def _learn(self, reading: Reading) -> None:
         bars, slots = reading.bars, reading.slots
@@ -120,15 +90,24 @@ class Market(Stateful):
             self.factors.advance(slots, reading.steps, reading.settled_rows)
         for symbol in self.skipped_actions.keys() & bars.symbols if self.skipped_actions else ():
             del self.skipped_actions[symbol]
-        if (stated := bars.delisting_return) is not None:
-            self.exit_return[slots] = np.where(known(stated), stated, self.delisting_return)
+        self._learn_exits(reading)
         self.close[slots], self.earning[slots] = reading.close, bars.earning
         self.price[slots] = bars.earning if reading.futures else reading.close
+        if reading.futures:
+            self.size[slots] = np.where(reading.close == 0, self.size.take(slots), np.abs(reading.close))
 
-    def _make_room(self) -> None:
-        if (size := len(self.listings.symbols)) > len(self.close):
-            self.close, self.price = grown(self.close, size, np.nan), grown(self.price, size, np.nan)
-            self.earning = grown(self.earning, size, np.nan)
-            self.exit_return = grown(self.exit_return, size, self.delisting_return)
-            for part in (self.factors, self.volumes, self.traded_values, self.moves, self.ranges):
-                part.make_room(size)
+    def _learn_exits(self, reading: Reading) -> None:
+        """A delisting return stands until its symbol trades again."""
+        bars, listings = reading.bars, self.listings
+        for symbol in list(self.announced):
+            slot = listings.slot[symbol]
+            if listings.last_traded[slot] == listings.session or not listings.is_live[slot]:
+                del self.announced[symbol]
+        if bars.delisting_return is None:
+            self.stated_exit[reading.traded] = np.nan
+            return
+        is_stated = known(bars.delisting_return)
+        self.stated_exit[np.setdiff1d(reading.traded, reading.slots[is_stated])] = np.nan
+        for row in (is_stated & (bars.delisting_return != self.stated_exit.take(reading.slots))).nonzero()[0].tolist():
+            delay = 0 if bars.delisting_delay is None else int(np.nan_to_num(bars.delisting_delay[row]))
+            self.state_exit(bars.symbols[row], float(bars.delisting_return[row]), bars.day + delay)

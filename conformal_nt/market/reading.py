@@ -1,20 +1,17 @@
 """One date's bars, read against the market's past. Reading learns nothing, so the open can ask before the close."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conformal_nt.arrays import Bools, Floats, Ints
+from conformal_nt.arrays import Bools, Floats, Ints, known
 from conformal_nt.market.adjustments import settle
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import LEAST_JUMP, LEAST_UNDOING, Evidence
 from conformal_nt.market.listings import DELISTED_AFTER
+from conformal_nt.market.memory import MarketMemory
 from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.market.session import Events, Repair
-
-if TYPE_CHECKING:
-    from conformal_nt.market.market import Market
 
 LOCKED_MOVE, LOCKED_VOLUME = 0.04, 0.1
 LEAST_HISTORY = 5  # bars that moved, before a move or a range counts as usual
@@ -23,7 +20,7 @@ LEAST_HISTORY = 5  # bars that moved, before a move or a range counts as usual
 class Reading:
     """Arrays follow the rows of `bars`. `filler` marks the rows that only repeat the last price, if any do."""
 
-    def __init__(self, market: "Market", bars: Bars, slots: Ints, filler: Bools | None) -> None:
+    def __init__(self, market: MarketMemory, bars: Bars, slots: Ints, filler: Bools | None) -> None:
         assert bars.close is not None
         self.market, self.bars, self.slots, self.close = market, bars, slots, bars.close
         self.events = Events()
@@ -35,6 +32,7 @@ class Reading:
         self.steps = None if bars.adj_close is None else market.factors.steps(slots, bars.adj_close / bars.close)
         self.settled_rows = self._settle_actions()
         self.sizes: Floats = np.abs(self.returns)
+        self.growth = self._growth_through_zero() if self.futures else {}  # by row, as in `Session`
         self.unknown_rows = self._screen_prices()
         self._find_locked()
 
@@ -57,8 +55,16 @@ class Reading:
 
     def _plain_returns(self) -> Floats:
         earned = self.market.earning.take(self.slots)
-        returns: Floats = (self.bars.earning - earned) / (_divisor(self.previous) if self.futures else earned)
+        returns: Floats = (self.bars.earning - earned) / (self.market.size.take(self.slots) if self.futures else earned)
         return returns
+
+    def _growth_through_zero(self) -> dict[int, float]:
+        """A position is as large as the size of its price, so at zero and below it does not grow with its return."""
+        sizes = self.market.size.take(self.slots)
+        after = self.previous + self.returns * sizes  # in the contract of the last close
+        rows = ((self.previous <= 0) | (after <= 1e-9 * sizes) | (self.close == 0)) & known(self.returns)
+        factors = np.where(self.close == 0, 1.0, np.abs(after) / sizes)
+        return {row: float(factors[row]) for row in rows.nonzero()[0].tolist()}
 
     def _settle_actions(self) -> list[int]:
         stated, steps = self.market.stated_actions(self.bars), self.steps
@@ -69,7 +75,9 @@ class Reading:
                 step = 1.0 if steps is None or math.isnan(steps.size[row]) else float(steps.size[row])
                 opening = _at(self.bars.open, row)
                 opening = close if math.isnan(opening) else opening
-                split, dividend, correction = settle(previous, opening, close, step, *stated.get(row, (1.0, 0.0)))
+                split, dividend, correction = settle(
+                    previous, opening, close, step, *stated.get(row, (1.0, 0.0)), is_stated=self._is_stated(row)
+                )
                 if correction != 1 and steps is not None:
                     adjusted = float(self.bars.earning[row])
                     self._note(row, "adjusted_closes_corrected", adjusted, adjusted * correction)
@@ -131,7 +139,11 @@ class Reading:
             usual_volume=market.volumes.usual(slot),
             follows_a_halt=bool(market.listings.last_traded[slot] < market.listings.session),
             has_range_and_volume=self.ranges is not None and bars.volume is not None,
+            is_stated=self._is_stated(row),
         )
+
+    def _is_stated(self, row: int) -> bool:
+        return not math.isnan(_at(self.bars.stated_return, row))
 
     def _find_locked(self) -> None:
         if self.ranges is None or self.bars.volume is None or np.count_nonzero(self.ranges) == len(self.ranges):
@@ -144,7 +156,7 @@ class Reading:
         market = self.market
         for slot in market.listings.missing_for(DELISTED_AFTER).tolist():
             if slot not in self.traded:
-                move = float(market.exit_return[slot] * abs(market.close[slot]))
+                move = market.exit_return(slot) * abs(float(market.close[slot]))
                 quote = Quote(float(market.price[slot]) + move, float(market.close[slot]) + move)
                 self.events.delisted[market.listings.symbols[slot]] = quote
 
@@ -156,8 +168,9 @@ class Reading:
             if symbol not in self.events.halted:
                 worth = self.bars.earning[row] if self.futures else market.close[slot] * (1 + returns[row])
                 self.events.resumed[symbol] = float(worth)
-                if exit_return := market.exit_return[slot]:  # which the delisting has already counted
-                    returns[row] = (1 + returns[row]) / (1 + exit_return) - 1 if exit_return > -1 else np.nan
+                if exit_return := market.exit_return(slot):  # which the delisting has already counted
+                    self.growth.setdefault(row, 1 + float(returns[row]))
+                    returns[row] -= exit_return
 
     def _note(self, row: int, repair: str, before: float, after: float) -> None:
         self.events.repairs.append(Repair(self.bars.day, self.bars.symbols[row], repair, before, after))

@@ -49,3 +49,7 @@ class Session(NamedTuple):
     returns: Floats | None = None
     true_range: Floats | None = None
     floored: bool = True
+    growth: dict[int, float] | None = None
+    """By slot, the factor on a position's size, where that is not one plus the return."""
+    exits: dict[int, float] | None = None
+    """By slot, the stated delisting returns of symbols that have stopped, and that no ledger has closed yet."""

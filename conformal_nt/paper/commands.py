@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import polars as pl
 
-from conformal_nt.atomic import locked
-from conformal_nt.data.inputs import describe_sources, load_inputs, require_contracts
+from conformal_nt.data.inputs import describe_sources, require_contracts
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
@@ -20,7 +19,7 @@ from conformal_nt.market.market import Market
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.feed import Arrivals, Feed
 from conformal_nt.paper.readiness import closing_time
-from conformal_nt.paper.store import Store, created, opened, read_record, require_account
+from conformal_nt.paper.store import Store, created, opened, read_record, require_account, run_lock
 from conformal_nt.settings.base import flag
 from conformal_nt.settings.keywords import PaperKeywords, PaperRunKeywords
 from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
@@ -52,7 +51,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
         _note_the_terms(store, _absolute("BARS", bars), settings)
         new = Account(store)
         _warm_up(new)
-        is_warm = new.trader().pipeline.schedule.calibrated
+        is_warm = new.books().trader.pipeline.schedule.calibrated
     update = paper_run(path)
     if not is_warm:
         update.messages.append(
@@ -77,7 +76,7 @@ def paper_run(
     """
     path, jumps = Path(account), PaperSettings.from_options({"jumps": reading.pop("jumps", None)}).jumps
     require_account(path)
-    with _exclusive(path), opened(path) as store:
+    with run_lock(path, f"{path}: another `paper run` is using this account"), opened(path) as store:
         _change(store, bars, dict(reading))
         last = None
         while True:
@@ -106,12 +105,13 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
 
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        trader, journal, record = current.trader_for_a_report(), store.journal(), read_record(store)
+        books, journal, record = current.books_for_a_report(), store.journal(), read_record(store)
+    trader = books.trader
     results = Results(current.inputs, trader.pipeline, journal, trader.instruments)
     results.notes.append("The input hashes are those of the files at `paper init`.")
     results.add_books(may_be_empty=True)
-    summary, tables = results.finish(current.facts["inputs"])
-    status = status_of(current, trader, journal, record)
+    summary, tables = results.finish(current.facts.inputs)
+    status = status_of(current, books, journal, record)
     return make_run("paper", summary | {"account": status.to_json()}, tables).saved(out)
 
 
@@ -139,15 +139,15 @@ def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:
 def _warm_up(account: Account) -> None:
     from conformal_nt.engine.backtest import run_backtest
 
-    account.trader()  # a bad sizer or model must fail now
+    account.books()  # a bad sizer or model must fail now
     feed = Feed.read(account, warming_up=True)
     if feed and (arrivals := feed.arrivals()):
         assert account.settings.start
         # The newest session is left to `paper run`, which keeps it provisional.
-        end = min(day_of(account.settings.start), account.facts["history_ends"])
+        end = min(day_of(account.settings.start), account.facts.history_ends)
         if history := list(takewhile(lambda bars: bars.day < end, arrivals.panel)):
-            run_backtest(arrivals.trader, arrivals.panel, history)
-            account.commit(arrivals.trader, arrivals.tables, arrivals.bars.filter(pl.col("timestamp") < date_of(end)))
+            run_backtest(arrivals.books.trader, arrivals.panel, history)
+            account.commit(arrivals.books, arrivals.tables, arrivals.bars.filter(pl.col("timestamp") < date_of(end)))
 
 
 def _take_in(account: Account, jumps: Policy) -> Update:
@@ -159,7 +159,7 @@ def _take_in(account: Account, jumps: Policy) -> Update:
         if arrivals := feed.arrivals():
             sessions, fills = len(arrivals.panel.days), _play(account, arrivals)
     update = Update(sessions, fills, account.last_session, messages + account.messages())
-    if account.facts.get("waiting"):
+    if account.facts.waiting:
         return update._replace(feed="waiting")
     return update._replace(feed="stale") if account.is_stale and not sessions else update
 
@@ -171,10 +171,10 @@ def _play(account: Account, arrivals: Arrivals) -> int:
     fills = []
 
     def commit(bars: Bars) -> None:
-        fills.append(len(arrivals.trader.journal.fills))
-        account.commit(arrivals.trader, arrivals.tables, arrivals.bars[arrivals.panel.rows[bars.day]])
+        fills.append(len(arrivals.books.trader.journal.fills))
+        account.commit(arrivals.books, arrivals.tables, arrivals.bars[arrivals.panel.rows[bars.day]])
 
-    run_sandbox(arrivals.trader, arrivals.panel, commit)
+    run_sandbox(arrivals.books.trader, arrivals.panel, commit)
     return sum(fills)
 
 
@@ -183,17 +183,13 @@ def _change(store: Store, bars: str | Path | None, reading: dict[str, Any]) -> N
         store.note(bars=_absolute("--bars", bars))
     if reading:
         PaperSettings.check_names(reading)
-        stored = store.facts()["settings"]
+        stored = store.facts().settings
         changed = PaperSettings.from_options(stored | reading).to_json()
         for name in reading:
             is_open = name in CHANGEABLE and not (name == "risk_free_unit" and stored[name])
             if not is_open and changed[name] != stored.get(name):
                 raise InputError(f"{flag(name)} was fixed at `paper init`, and the account's past rests on it")
         store.note(settings=changed)
-
-
-def _exclusive(path: Path) -> AbstractContextManager[None]:
-    return locked(Path(f"{path.resolve()}-lock"), InputError(f"{path}: another `paper run` is using this account"))
 
 
 def _stored_paths(settings: PaperSettings) -> dict[str, str]:

@@ -2,33 +2,37 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
-from conformal_nt.data.bars import read_bars
+from conformal_nt.data.bars import read_bars_after
+from conformal_nt.data.continuing import OVERLAP, as_seen, continued_panel, corrected, late_exits
 from conformal_nt.data.inputs import Inputs, read_tables, use_tables
+from conformal_nt.data.intake import KEYS, check_recent_months, in_first_form, later_rows, rows_between
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded
-from conformal_nt.data.restating import OVERLAP, as_seen, corrected, on_account_scale
+from conformal_nt.data.survey import answered_jumps
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of
+from conformal_nt.errors import InputError
 from conformal_nt.market.jumps import Policy
 from conformal_nt.market.listings import DELISTED_AFTER
-from conformal_nt.paper.account import NEVER, Account
-from conformal_nt.paper.checks import as_at_init, check_new_rows, settle_jumps
+from conformal_nt.paper.account import Account
+from conformal_nt.paper.facts import NEVER, Wait
 from conformal_nt.paper.readiness import Readiness, closing_time, state_of
-from conformal_nt.pipeline.trader import Trader
+from conformal_nt.pipeline.bounding import JournalBounds
 
+DATES_SEEN = DELISTED_AFTER + OVERLAP
 CHECKED_AGAINST_THE_CLOCK = 3  # the newest dates; any before them closed long ago
 
 
 @dataclass
 class Arrivals:
-    """Sessions to play to `trader`, which stands just before them."""
+    """Sessions to play to `books`, which stand just before them."""
 
-    trader: Trader
+    books: JournalBounds
     tables: UserTables
     bars: pl.DataFrame
     panel: Panel
@@ -51,66 +55,69 @@ class Feed:
         if not warming_up and (path := files.unfinished(now)):
             _wait(account, f"{path} has no final line break and changed in the last minute, so it may be half written")
             return None
-        bars, inputs = (
-            read_bars(account.facts["bars"], account.settings, futures=account.futures),
-            Inputs(account.settings),
-        )
+        seen, inputs = _seen_bars(account), Inputs(account.settings)
+        bars = read_bars_after(seen, account.facts.bars, account.settings, futures=account.futures)
         inputs.take("bars", bars)
         dated = read_tables(inputs)
         if account.files() != files:
             _wait(account, "a file changed while it was being read")
             return None
-        dated = as_at_init(account, inputs, dated)
+        dated = _as_at_init(account, inputs, dated)
         use_tables(inputs, dated)
         account.inputs = inputs
         return cls(account, bars, dated, now, jumps)
 
     def correction(self) -> Arrivals | None:
         """The account's newest session again, if bars or rows have arrived for it since, or a bar has changed."""
-        account, recent = self.account, self._recent()
+        account, recent = self.account, _seen_bars(self.account)
         if recent.is_empty() or not self._has_closed(account.last_day):
             return None
         session, changed = corrected(self.bars.frame, recent, account.futures)
         # Rows that it has seen stand: a forecast that was made again later may know what followed.
-        seen = account.facts.get("newest_rows", {})
-        tables = account.inputs.tables.with_rows(date_of(account.last_day), seen)
+        rows_seen = account.facts.newest_rows
+        tables = account.inputs.tables.with_rows(date_of(account.last_day), rows_seen)
         late = any(
-            rows.height > len(seen.get(role, ())) for role, rows in tables.rows_on(date_of(account.last_day)).items()
+            rows.height > len(rows_seen.get(role, ()))
+            for role, rows in tables.rows_on(date_of(account.last_day)).items()
         )
         if not (changed or late) or not (state := account.store.state(before_newest=True)):
             return None
         earlier = recent.filter(pl.col("timestamp") < date_of(account.last_day))
-        return self._checked(account.trader(tables, state), tables, session, earlier)
+        return self._checked(account.books(tables, state), tables, session, earlier)
 
     def arrivals(self) -> Arrivals | None:
         """The new sessions that need not wait. What does, and why, is noted in the account."""
-        account, recent = self.account, self._recent()
+        account, recent = self.account, _seen_bars(self.account)
         new = as_seen(self.bars.frame, recent, account.futures)
         if new.is_empty():
             _wait(account, None)
             return None
-        trader = account.trader()
-        first_waiting = self._first_waiting(recent, new, trader.pipeline.schedule.sparse)
+        books = account.books()
+        first_waiting = self._first_waiting(recent, new, books.trader.pipeline.schedule.sparse)
         new = new.filter(pl.col("timestamp").to_physical() < first_waiting)
-        return None if new.is_empty() else self._checked(trader, account.inputs.tables, new, recent)
+        return None if new.is_empty() else self._checked(books, account.inputs.tables, new, recent)
 
-    def _recent(self) -> pl.DataFrame:
-        return self.account.store.recent_bars(DELISTED_AFTER + OVERLAP)
-
-    def _checked(self, trader: Trader, tables: UserTables, new: pl.DataFrame, earlier: pl.DataFrame) -> Arrivals:
-        panel = Panel(on_account_scale(new, earlier, self.account.futures), self.bars.name)
+    def _checked(self, books: JournalBounds, tables: UserTables, new: pl.DataFrame, earlier: pl.DataFrame) -> Arrivals:
+        account, pipeline = self.account, books.trader.pipeline
+        panel = continued_panel(new, earlier, account.futures, self.bars.name)
         if not earlier.is_empty():  # `paper init` has checked the history
-            through = self.bars.frame.filter(pl.col("timestamp") <= new["timestamp"][-1])
-            check_new_rows(self.account, trader, panel, replace(self.bars, frame=through), self.dated)
-        settle_jumps(self.account, trader, panel, self.jumps)
-        return Arrivals(trader, tables, new, panel)
+            later_rows(account.inputs, rows_between(self.dated, panel.days[0], panel.days[-1]), panel, pipeline)
+            check_recent_months(account.inputs, self.dated, self.bars, panel)
+            for late in late_exits(self.bars.frame, earlier):
+                pipeline.market.state_exit(*late)
+        # Answers are kept for as long as their session may be taken in again.
+        answers = {(day, symbol): given for day, symbol, given in account.facts.answers if day >= panel.days[0]}
+        answer = self.jumps or account.settings.jumps
+        answers = answered_jumps(pipeline.market, panel, answer, answers, account.facts.history_ends)
+        account.note(answers=[(*key, given) for key, given in answers.items()])
+        return Arrivals(books, tables, new, panel)
 
     def _has_closed(self, day: int) -> bool:
         """Whether the bars were written after that day's close."""
         facts = self.account.facts
-        written = min(self.read_at, state_of(facts["bars"]).written)
+        written = min(self.read_at, state_of(facts.bars).written)
         is_long_ago = day <= written / 86_400 - CHECKED_AGAINST_THE_CLOCK
-        return is_long_ago or closing_time(self.account.settings, facts["trades_weekends"])(day) <= written
+        return is_long_ago or closing_time(self.account.settings, facts.trades_weekends)(day) <= written
 
     def _first_waiting(self, recent: pl.DataFrame, new: pl.DataFrame, sparse: bool) -> int:
         account, bars, settings = self.account, self.bars.frame, self.account.settings
@@ -119,14 +126,18 @@ class Feed:
         closed_through = next(unclosed, days[-1] + 1) - 1
 
         # A deadline runs from when its dates were first seen, and releases only those.
-        from_now = {"through": min(days[-1], closed_through), "since": self.read_at}
-        wait: dict[str, Any] = account.facts.get("waiting") or {}
-        if wait.get("through", NEVER) <= account.last_day:
+        from_now, wait = Wait(through=min(days[-1], closed_through), since=self.read_at), account.facts.waiting
+        if not wait or wait.through <= account.last_day:
             wait = from_now
-        released = wait["through"] if self.read_at - wait["since"] >= 3600 * settings.deadline_hours else NEVER
+        released = wait.through if self.read_at - wait.since >= 3600 * settings.deadline_hours else NEVER
         if recent.is_empty() and len(days) > DELISTED_AFTER:  # the history that it starts from is taken as it is
             released = max(released, days[-DELISTED_AFTER - 1])
 
+        if recent.height:
+            recent = recent.filter(
+                pl.col("timestamp") >= recent["timestamp"].unique(maintain_order=True).tail(DATES_SEEN)[0]
+            )
+            bars = bars.filter(~pl.col("is_lead"))
         overlap = set(bars.filter(pl.col("timestamp").is_in(recent["timestamp"].implode()))["symbol"].unique())
         vanished = set(recent["symbol"]) - overlap - set(new["symbol"].unique()) if overlap else set()
         known = pl.concat([part.select("timestamp", "symbol") for part in (recent, new)])
@@ -136,9 +147,31 @@ class Feed:
             _wait(account, None)
             return days[-1] + 1
         day, reason = waiting
-        _wait(account, reason, from_now if day > wait["through"] else wait)
+        _wait(account, reason, from_now if day > wait.through else wait)
         return day
 
 
-def _wait(account: Account, reason: str | None, wait: dict[str, Any] | None = None) -> None:
-    account.note(waiting=reason and (wait or account.facts.get("waiting") or {}) | {"reason": reason})
+def _seen_bars(account: Account) -> pl.DataFrame:
+    return account.store.seen_bars(DATES_SEEN, account.facts.last_bar_days)
+
+
+def _as_at_init(account: Account, inputs: Inputs, dated: dict[str, Loaded]) -> dict[str, Loaded]:
+    """Files may grow, but not change what the account's past was built on."""
+    settings, facts = account.settings, account.facts
+    stored, given = facts.multipliers or {}, inputs.multipliers or {}
+    for symbol in stored.keys() & given.keys():
+        if stored[symbol] != given[symbol]:
+            raise InputError(
+                f"{settings.contracts}: {symbol} had a multiplier of {stored[symbol]}, not {given[symbol]}"
+            )
+    inputs.multipliers = stored | given or None
+    if settings.risk_free_unit != inputs.settings.risk_free_unit:
+        account.note(settings=inputs.settings.to_json())
+    if "features" in dated and not facts.features:
+        account.note(features=dated["features"].frame.drop(KEYS).columns)
+    return in_first_form(dated, facts.has_quantiles, account.facts.features)
+
+
+def _wait(account: Account, reason: str | None, wait: Wait | None = None) -> None:
+    wait = wait or account.facts.waiting or Wait()
+    account.note(waiting=Wait(reason, wait.through, wait.since) if reason else None)

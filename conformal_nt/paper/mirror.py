@@ -96,9 +96,9 @@ def _visit[T](path: Path, job: Callable[["Visit"], T]) -> T:
 def _decision(path: Path, *, must_be_connected: bool = False) -> Decision:
     with opened(path, snapshot=True) as store:
         current = Account(store)
-        if must_be_connected and "broker" not in current.facts:
+        if must_be_connected and not current.facts.broker:
             raise InputError(f"{path} has no broker; give it one with `broker connect`")
-        return newest_decision(current, current.trader(), store.journal(current.last_day - DAYS_READ))
+        return newest_decision(current, current.books().trader, store.journal(current.last_day - DAYS_READ))
 
 
 def _exclusive(path: Path) -> AbstractContextManager[None]:

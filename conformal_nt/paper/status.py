@@ -16,6 +16,7 @@ from conformal_nt.analysis.coverage import Coverage
 from conformal_nt.analysis.risk_backtest import NOT_KEPT, standing
 from conformal_nt.atomic import replacing
 from conformal_nt.bounds.book_scale import book_scale
+from conformal_nt.bounds.loss_bound import LossBound
 from conformal_nt.data.holdings import Holdings, read_holdings
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
@@ -27,11 +28,12 @@ from conformal_nt.execution.record import Record
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.newest_decision import DAYS_READ, newest_decision
 from conformal_nt.paper.store import opened, read_record
+from conformal_nt.pipeline.bounding import JournalBounds
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.trader import Opening, Trader
 from conformal_nt.report.run import finite
 from conformal_nt.settings.reading import ReadOptions
-from conformal_nt.trading.book import Book
+from conformal_nt.trading.book import Book, Standing
 
 RECENT_SESSIONS = 252
 POSITIONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("shares", "price", "value", "weight"), pl.Float64))
@@ -39,9 +41,9 @@ ORDERS = pl.Schema({"symbol": pl.String, "side": pl.String, "shares": pl.Float64
 REASONS = pl.Schema({"symbol": pl.String} | dict.fromkeys(("prediction", "lower", "upper", "weight"), pl.Float64))
 EXPORT_START = b"symbol,side,shares,price,prediction,lower,upper,weight"
 STANDINGS = {
-    "sound": [],
-    "margin": ["Equity is under the maintenance margin, so every position is to be closed at the next open."],
-    "ruin": ["The account is ruined: its equity fell to zero, and it trades no more."],
+    Standing.SOUND: [],
+    Standing.MARGIN: ["Equity is under the maintenance margin, so every position is to be closed at the next open."],
+    Standing.RUIN: ["The account is ruined: its equity fell to zero, and it trades no more."],
 }
 
 
@@ -95,17 +97,18 @@ def paper_status(
         raise InputError(f"--{next(iter(reading), 'cash')} describes the file of --holdings, and none was given")
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
-        trader, journal, record = current.trader(), store.journal(current.last_day - DAYS_READ), read_record(store)
+        books, journal, record = current.books(), store.journal(current.last_day - DAYS_READ), read_record(store)
     if holdings is None:
-        return status_of(current, trader, journal, record)
-    held = read_holdings(holdings, ReadOptions(**reading), symbols=trader.market.listings.slot, cash=cash)
-    return status_of(current, trader, journal, record, held)
+        return status_of(current, books, journal, record)
+    held = read_holdings(holdings, ReadOptions(**reading), symbols=books.trader.market.listings.slot, cash=cash)
+    return status_of(current, books, journal, record, held)
 
 
 def status_of(
-    account: Account, trader: Trader, journal: Journal, record: Record | None, holdings: Holdings | None = None
+    account: Account, books: JournalBounds, journal: Journal, record: Record | None, holdings: Holdings | None = None
 ) -> Status:
-    """This uses `trader` up: it is left as it would be after the waiting orders."""
+    """This uses `books` up: they are left as they would be after the waiting orders."""
+    trader = books.trader
     ((sizer, book),) = trader.books.items()
     equity, cells = book.ledger.equity, Cells(trader.pipeline, journal) if journal.entries else None
     summary: dict[str, Any] = {
@@ -126,7 +129,7 @@ def status_of(
     if by_hand:
         orders, summary["holdings"] = orders_table(trader, cells, by_hand.sizes), by_hand.summary
         summary["messages"] += by_hand.messages
-    summary["risk"] = _risk(trader, journal, scale_now, _scale(trader, book))
+    summary["risk"] = _risk(books.bound, journal, scale_now, _scale(trader, book))
     summary["messages"] += [
         f"The {100 * one['level']:g}% loss bound was passed {one['breaches']} times in {one['sessions']} sessions, "
         "which is beyond chance: do not rely on it."
@@ -153,11 +156,11 @@ def _scale(trader: Trader, book: Book) -> float:
     return book_scale(trader.pipeline.history, slots, positions["value"].to_numpy()) if len(slots) else 0.0
 
 
-def _risk(trader: Trader, journal: Journal, scale_now: float, scale_after: float) -> list[dict[str, Any]]:
+def _risk(bound: LossBound, journal: Journal, scale_now: float, scale_after: float) -> list[dict[str, Any]]:
     """For each level, tomorrow's bound in money, which is None while it has too few scores, and its record."""
     bounds, risks = journal.bounds, []
-    for column, level in enumerate(trader.loss_bound.levels.tolist()):
-        threshold, shortfall = (float(table[0, column]) for table in trader.loss_bound.in_scales)
+    for column, level in enumerate(bound.levels):
+        threshold, shortfall = (float(table[0, column]) for table in bound.in_scales)
         judged = [(one.var[0, column], after.last_loss[0]) for one, after in pairwise(bounds) if one.var[0, column] > 0]
         breaches = int(sum(loss > var for var, loss in judged))
         too_many = standing(breaches, len(judged), level) == NOT_KEPT

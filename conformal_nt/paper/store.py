@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,15 @@ import msgspec
 import polars as pl
 
 from conformal_nt.atomic import locked, replacing
-from conformal_nt.data.restating import BAR_SCHEMA, PRICES
+from conformal_nt.data.continuing import BAR_SCHEMA, PRICES
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.execution.connection import Connection
 from conformal_nt.execution.record import BROKER_SCHEMA, Record
+from conformal_nt.paper.facts import Facts
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.state import pack, unpack
-from conformal_nt.state.migrations.accounts import ACCOUNT_FORMAT, upgrade_account
+from conformal_nt.state.formats import ACCOUNT_FORMAT
+from conformal_nt.state.migrations.accounts import is_outdated, upgrade_account
 
 APPLICATION_ID = 0x436F6E66
 SCHEMA = f"""
@@ -39,11 +41,12 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
 
-    def facts(self) -> dict[str, Any]:
-        return {name: json.loads(text) for name, text in self.connection.execute("SELECT name, json FROM facts")}
+    def facts(self) -> Facts:
+        rows = self.connection.execute("SELECT name, json FROM facts")
+        return msgspec.convert({name: json.loads(text) for name, text in rows}, Facts)
 
     def state(self, *, before_newest: bool = False) -> Any:
-        """None if there is none."""
+        """That of the `trader` and its `loss_bound`; None if there is none."""
         query = "SELECT npz FROM state ORDER BY last_day DESC LIMIT 1 OFFSET ?"
         row = self.connection.execute(query, (int(before_newest),)).fetchone()
         return row and unpack(row[0])
@@ -57,10 +60,17 @@ class Store:
             journal.extend(stretch)
         return journal
 
-    def recent_bars(self, dates: int) -> pl.DataFrame:
-        first = "SELECT min(day) FROM (SELECT DISTINCT day FROM bars ORDER BY day DESC LIMIT ?)"
-        rows = self.connection.execute(f"SELECT * FROM bars WHERE day >= ({first}) ORDER BY day, symbol", (dates,))
-        return pl.DataFrame(rows.fetchall(), BAR_SCHEMA, orient="row").cast({"timestamp": pl.Date})
+    def seen_bars(self, dates: int, last_bar_days: Mapping[str, list[int]]) -> pl.DataFrame:
+        """The bars of the last `dates`, and before them the last ones of the symbols that have stopped."""
+        query = "SELECT min(day) FROM (SELECT DISTINCT day FROM bars ORDER BY day DESC LIMIT ?)"
+        (first,) = self.connection.execute(query, (dates,)).fetchone()
+        earlier = sorted((day, symbol) for symbol, days in last_bar_days.items() for day in days if day < first)
+        rows = [
+            self.connection.execute("SELECT * FROM bars WHERE day = ? AND symbol = ?", key).fetchone()
+            for key in earlier
+        ]
+        rows += self.connection.execute("SELECT * FROM bars WHERE day >= ? ORDER BY day, symbol", (first,))
+        return pl.DataFrame(rows, BAR_SCHEMA, orient="row").cast({"timestamp": pl.Date})
 
     def note(self, **facts: Any) -> None:
         with self.connection:
@@ -75,23 +85,23 @@ class Store:
             before = "SELECT max(last_day) FROM state WHERE last_day < ?"
             self.connection.execute(f"DELETE FROM state WHERE last_day < ({before})", (day,))
             self.connection.execute("REPLACE INTO state VALUES (?, ?)", (day, pack(state)))
-            self._write_facts(facts | {"last_day": day})
+            self._write_facts(facts)
 
     def _write_facts(self, facts: dict[str, Any]) -> None:
-        rows = [(name, json.dumps(value)) for name, value in facts.items()]
+        rows = [(name, json.dumps(msgspec.to_builtins(value))) for name, value in facts.items()]
         self.connection.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
 
 def read_record(store: Store) -> Record | None:
     """None for an account that has no broker."""
-    stored = store.facts().get("broker")
-    return Record(store.connection, msgspec.convert(stored, Connection)) if stored else None
+    connection = store.facts().broker
+    return Record(store.connection, connection) if connection else None
 
 
 def start_record(store: Store, connection: Connection) -> None:
     """An earlier record is kept."""
     store.connection.executescript(BROKER_SCHEMA)
-    store.note(broker=msgspec.to_builtins(connection))
+    store.note(broker=connection)
 
 
 def require_account(path: Path) -> None:
@@ -109,31 +119,28 @@ def opened(path: Path, *, snapshot: bool = False) -> Iterator[Store]:
     with _connected(path) as connection:
         if snapshot:
             connection.execute("BEGIN")
-        owner, version = (
-            connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
-        if owner != APPLICATION_ID:
+        if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise InputError(f"{path} is not a conformal-nt paper account")
-        if version > ACCOUNT_FORMAT:
-            raise InputError(f"{path} has format {version}, newer than {ACCOUNT_FORMAT}: upgrade conformal-nt")
-        if version < ACCOUNT_FORMAT and snapshot:
-            with closing(sqlite3.connect(":memory:")) as copy:
-                connection.backup(copy)
-                upgrade_account(copy)
-                yield Store(copy)
-        else:
-            upgrade_account(connection)
+        if not is_outdated(connection, path):
             yield Store(connection)
+            return
+        with closing(sqlite3.connect(":memory:")) if snapshot else nullcontext(connection) as migrated:
+            if snapshot:
+                connection.backup(migrated)
+            upgrade_account(migrated)
+            yield Store(migrated)
 
 
 def upgrade(path: Path) -> None:
     """Migrate an account of an earlier format, for a writer that does not otherwise hold the lock of `paper run`."""
     with _connected(path) as connection:
-        (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version < ACCOUNT_FORMAT:
-        refusal = InputError(f"{path} must be migrated from format {version}: stop the `paper run` that is using it")
-        with locked(Path(f"{path.resolve()}-lock"), refusal), _connected(path) as connection:
-            upgrade_account(connection)
+        if is_outdated(connection, path):
+            with run_lock(path, f"{path} must be migrated: stop the `paper run` that is using it"):
+                upgrade_account(connection)
+
+
+def run_lock(path: Path, refusal: str) -> AbstractContextManager[None]:
+    return locked(Path(f"{path.resolve()}-lock"), InputError(refusal))
 
 
 @contextmanager

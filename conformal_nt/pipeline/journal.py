@@ -14,6 +14,7 @@ from conformal_nt.pipeline.pipeline import Resolution, Step
 from conformal_nt.pipeline.universe import Liquidity
 from conformal_nt.sizing.portfolios import Targets
 from conformal_nt.state import Stateful, record
+from conformal_nt.trading.book import Standing
 from conformal_nt.trading.ledger import PositionArrays
 
 
@@ -39,6 +40,11 @@ class Entry(NamedTuple):
     """Quantile forecasts and further levels, by the names of their columns."""
     members: Bools | None = None
     liquidity: Liquidity | None = None
+    trading: Bools | None = None
+    """None if every one of them traded."""
+    growth: dict[int, float] | None = None
+    """As in `Session`."""
+    market_return: float = 0.0
 
 
 @record("labels")
@@ -93,6 +99,11 @@ class Mark(NamedTuple):
     short_profit: float = 0.0
     """All that its short positions have made so far, after their costs."""
 
+    @property
+    def weights(self) -> Floats:
+        """All zero for a book that is ruined."""
+        return self.values / self.equity if self.equity > 0 else np.zeros(len(self.values))
+
 
 @record("borrowing")
 class Borrowing(NamedTuple):
@@ -110,7 +121,7 @@ class Alarm(NamedTuple):
 
     day: int
     sizer: str
-    kind: str
+    kind: Standing
 
 
 class Journal(Stateful):
@@ -143,8 +154,8 @@ class Journal(Stateful):
 
     def add(self, step: Step) -> None:
         """Only what each session has is kept, so memory follows the bars and not every symbol ever listed."""
-        forecast, issued, kept = step.forecast, step.intervals, step.present
-        if step.events.delisted and forecast.returns is not None:
+        session, forecast, issued, kept = step.session, step.forecast, step.intervals, step.session.present
+        if session.events.delisted and forecast.returns is not None:
             kept = kept | known(forecast.returns)
         slots = step.by_name[kept.take(step.by_name)]
         others = {} if forecast.q_lower is None else {"q_lower": forecast.q_lower, "q_upper": forecast.q_upper}
@@ -156,14 +167,15 @@ class Journal(Stateful):
 
         self.entries.append(
             Entry(
-                step.day, slots, pick(forecast.prediction), pick(issued.lower), pick(issued.upper),
+                session.day, slots, pick(forecast.prediction), pick(issued.lower), pick(issued.upper),
                 pick(issued.miss_rate), pick(issued.stretch), forecast.fold, step.targets, pick(forecast.returns),
                 forecast.regime, pick(issued.width) if step.one_sided else None,
                 {name: pick(values) for name, values in others.items()} or None, pick(step.members), step.liquidity,
+                None if kept is session.trading else pick(session.trading), session.growth or None, step.market_return,
             )
         )  # fmt: skip
-        self.jumps += step.events.jumps
-        self.repairs += step.events.repairs
+        self.jumps += session.events.jumps
+        self.repairs += session.events.repairs
         if step.resolved:
             self.add_labels(step.resolved, step.by_name)
 

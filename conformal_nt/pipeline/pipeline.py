@@ -15,7 +15,7 @@ from conformal_nt.forecast.history import History
 from conformal_nt.forecast.labels import Labels
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.market import Market
-from conformal_nt.market.session import Events, Session
+from conformal_nt.market.session import Session
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.pipeline.universe import Liquidity, Universe
 from conformal_nt.sizing.cross_section import CrossSection
@@ -43,11 +43,10 @@ class Resolution(NamedTuple):
 class Step(NamedTuple):
     """What happened at one session. Cross-sections go by the market's slots."""
 
-    day: int
-    events: Events
+    session: Session
+    market_return: float
     by_name: Ints
     """All the slots, in the order of their symbols."""
-    present: Bools
     members: Bools | None
     """None if every symbol is."""
     forecast: Forecast
@@ -112,8 +111,8 @@ class Pipeline(Stateful):
         # Only now, after today's decision, do the labels that end today reach anything.
         resolved = self._resolve(session)
         return Step(
-            session.day, session.events, listings.by_name, session.present, rows.members, forecast, intervals,
-            self.calibrator.tail != "both", targets, liquidity, resolved,
+            session, self.history.market_return if self.history else 0.0, listings.by_name, rows.members, forecast,
+            intervals, self.calibrator.tail != "both", targets, liquidity, resolved,
         )  # fmt: skip
 
     def _decide(
@@ -153,7 +152,9 @@ class Pipeline(Stateful):
 
     def _resolve(self, session: Session) -> Resolution | None:
         self.days.append(session.day)
-        labels = None if session.returns is None else self.labels.advance(session.returns, session.present)
+        labels = None
+        if session.returns is not None:
+            labels = self.labels.advance(session.returns, session.present, session.growth, session.exits)
         if len(self.days) <= self.horizon:
             return None
         day = self.days.popleft()

@@ -14,7 +14,9 @@ type Rule = int | Literal["weekly", "monthly"]
 
 
 class Schedule(Stateful):
-    """One grid from its anchor on. A rebalance that cannot happen is owed, and moves no later date.
+    """Decides which sessions rebalance.
+
+    One that lacks bars or forecasts happens at the next session that has them; later dates do not shift.
 
     Parameters
     ----------
@@ -31,10 +33,11 @@ class Schedule(Stateful):
     tranches
         How many sleeves take their turns within each period, evenly spaced. The first rebalance fills them all.
     other_starts
-        Whether to keep more tracks, which start some sessions later. A track is known by that number of sessions.
+        Whether to keep more tracks, whose every turn comes some sessions later. A track is known by that number.
     """
 
-    saved = ("age", "turns", "owed", "calibrated", "gaps", "since_prediction")
+    saved = ("age", "turns", "grid", "owed", "calibrated", "gaps", "since_prediction")
+    saved_as = "schedule"
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class Schedule(Stateful):
         self.tracks = [number * spacing // starts for number in range(starts)]
         self.age = -1  # sessions since the anchor
         self.turns: dict[int, int] = {}  # the last of each track
+        self.grid: deque[int] = deque(maxlen=self.tracks[-1] + 1)  # the turns of the last sessions, newest first
         self.owed: dict[int, set[int]] = {}  # each track's tranches
         self.calibrated = False
         self.gaps: deque[int] = deque([0, 0], maxlen=2)
@@ -66,6 +70,20 @@ class Schedule(Stateful):
     @property
     def is_waiting(self) -> bool:
         return 0 in self.owed
+
+    @property
+    def is_led(self) -> bool:
+        """Whether the predictions' own dates are the schedule."""
+        return self.follows_predictions and self.sparse
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether a rebalance should have been made, and could not be."""
+        return self.since_prediction > 2 * max(self.gaps) if self.is_led else self.is_waiting
+
+    def start_again(self) -> None:
+        """Rebalance every tranche at the next session that allows it."""
+        self.owed[0] = set(range(self.tranches))
 
     def has_quorum(self, traded: int, live: int) -> bool:
         return traded >= self.quorum * live - 1e-9
@@ -80,11 +98,11 @@ class Schedule(Stateful):
         if self.age < 0 and not (self.calibrated if self.start is None else day >= self.start):
             return {}
         self.age += 1
-        is_led = self.follows_predictions and self.sparse
-        for track in self.tracks[:1] if is_led else self.tracks:
-            if self.age >= track:
-                turn, last = self._turn(day, track), self.turns.get(track)
-                if last is None or (predicted and is_led):
+        self.grid.appendleft(self._turn(day))
+        for track in self.tracks[:1] if self.is_led else self.tracks:
+            if track < len(self.grid):
+                turn, last = self.grid[track], self.turns.get(track)
+                if last is None or (predicted and self.is_led):
                     self.owed[track] = set(range(self.tranches))
                 elif turn != last:
                     self.owed.setdefault(track, set()).update(self._tranches_due(last, turn))
@@ -97,7 +115,7 @@ class Schedule(Stateful):
     def next_rebalance(self) -> str:
         if self.age < 0:
             return "when the first interval is bounded" if self.start is None else f"on {date_of(self.start)}"
-        if self.is_waiting or (self.follows_predictions and self.sparse):
+        if self.is_waiting or self.is_led:
             return "at the next session that has predictions and a quorum"
         if isinstance(self.rule, int):
             next_age = -(-(self.turns[0] + 1) * self.rule // self.tranches)
@@ -112,10 +130,10 @@ class Schedule(Stateful):
             return [*range(after, until)]
         return [*range(after, self.tranches), *range(until)]
 
-    def _turn(self, day: int, track: int) -> int:
+    def _turn(self, day: int) -> int:
         """A number that changes when a tranche's turn comes, and whose remainder says which."""
-        if track or isinstance(self.rule, int):
-            return (self.age - track) * self.tranches // self.sessions
+        if isinstance(self.rule, int):
+            return self.age * self.tranches // self.sessions
         date = date_of(day)
         if self.rule == "weekly":
             return (day - date.weekday()) * self.tranches + min(date.weekday(), 4) * self.tranches // 5

@@ -4,21 +4,34 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from conformal_nt.bounds.loss_bound import LossBound
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.pipeline.journal import Action, Alarm, Borrowing, Fill, Journal, Mark
 from conformal_nt.pipeline.pipeline import Pipeline, Step
 from conformal_nt.sizing.portfolios import TRADED
 from conformal_nt.state import Stateful, record
-from conformal_nt.trading.book import Book
+from conformal_nt.trading.book import Book, Standing
 from conformal_nt.trading.orders import Order, Posting
 
-ROUND = ("reduce", "increase", "last increase", "end round")
+
+class Stage(StrEnum):
+    REDUCE = "reduce"
+    INCREASE = "increase"
+    LAST_INCREASE = "last increase"
+    END_ROUND = "end round"
+    DELIST = "delist"
+    ROLL_OUT = "roll out"
+    ROLL_IN = "roll in"
+    MARK = "mark"
+    DECIDE = "decide"
+
+
+ROUND = (Stage.REDUCE, Stage.INCREASE, Stage.LAST_INCREASE, Stage.END_ROUND)
 
 
 @record("opening")
@@ -48,21 +61,19 @@ class Trader(Stateful):
     """
 
     saved = (
-        *("pipeline", "books", "loss_bound", "liquidity", "day", "trading", "events", "stages"),
+        *("pipeline", "books", "liquidity", "day", "trading", "events", "stages"),
         *("today", "actions", "quotes", "delisted", "rolled", "decision"),
     )
 
-    def __init__(
-        self, pipeline: Pipeline, books: Iterable[Book], loss_bound: LossBound, rate: Callable[[int], float]
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, books: Iterable[Book], rate: Callable[[int], float]) -> None:
         self.pipeline, self.market, self.rate = pipeline, pipeline.market, rate
         self.books = {book.sizer: book for book in books}
         self.instruments = next(iter(self.books.values())).instruments
-        self.loss_bound, self.journal = loss_bound, Journal()
+        self.journal = Journal()
         self.day: int | None = None  # the last session that has closed
         self.trading = False  # whether the first decision has been made
         self.events: deque[Opening | Closing] = deque()
-        self.stages: deque[str] = deque()
+        self.stages: deque[Stage] = deque()
         # What the stages work on:
         self.today = 0
         self.actions: dict[str, CorporateAction] | None = None  # those booked before today's open
@@ -75,10 +86,6 @@ class Trader(Stateful):
     @property
     def idle(self) -> bool:
         return not (self.events or self.stages)
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        """A state that has no loss bound starts one afresh."""
-        super().set_state(state if state["loss_bound"] else state | {"loss_bound": self.loss_bound.get_state()})
 
     def take(self, event: Opening | Closing) -> None:
         self.events.append(event)
@@ -104,29 +111,20 @@ class Trader(Stateful):
         value = abs(units * quoted) * instrument.multiplier
         pressure = book.plan.pressure(order.symbol, abs(units)) if order.reason == book.plan.reason else 0.0
         self.journal.fills.append(
-            Fill(day, order.sizer, order.symbol, units, price, fee, quoted, value, order.reason, pressure)
+            Fill(day, order.sizer, order.symbol, units, price, fee, quoted, value, str(order.reason), pressure)
         )
 
     def leave_unfilled(self, order: Order, left: Decimal) -> None:
         """This much of `order` will not fill now. Its symbol sits out the round, and is worked at its next price."""
-        book, symbol = self.books[order.sizer], order.symbol
-        plan = book.plan
         # A round closes only the targets that it has a price for.
-        self.quotes = {name: quote for name, quote in self.quotes.items() if name != symbol}
-        plan.unfunded.discard(symbol)
-        plan.held_back.pop(symbol, None)
-        if order.reason == "delisting":
-            plan.weights[symbol] = 0.0
-        elif order.reason == "roll" and symbol in book.rolling:  # what was not closed must not be opened again
-            book.rolling[symbol] += left
-        elif order.reason == "roll" and symbol not in plan.waiting:
-            plan.wanted[symbol] = book.ledger.held(symbol) + left
+        self.quotes = {symbol: quote for symbol, quote in self.quotes.items() if symbol != order.symbol}
+        self.books[order.sizer].leave_unfilled(order, left)
 
     def drop_decision(self) -> None:
         """Forget the targets that are waiting, and decide afresh at the next session that allows it."""
         for book in self.books.values():
-            book.plan.weights, book.plan.wanted = {}, {}
-        self.pipeline.schedule.owed.setdefault(TRADED, set()).update(range(self.pipeline.schedule.tranches))
+            book.plan.drop()
+        self.pipeline.schedule.start_again()
 
     def needs_prices(self) -> set[str]:
         """The symbols whose price matters to an order that is waiting: its own, and its book's holdings."""
@@ -142,8 +140,7 @@ class Trader(Stateful):
             self.actions = opening.actions
             self._book_actions(opening.actions)
         for book in self.books.values():
-            if book.carried is None:
-                book.carried = dict(book.ledger.positions)
+            book.note_the_open()
         self.stages.extend(ROUND)
 
     def _close(self, closing: Closing) -> None:
@@ -153,40 +150,38 @@ class Trader(Stateful):
         if not closing.may_decide:
             step = step._replace(targets={})
         self.journal.add(step)
-        self.today = step.day
+        self.today = step.session.day
         if self.trading:
             self._book_overnight(step)
         self.trading = self.trading or TRADED in step.targets
         if self.trading:
             self._plan_the_close(closing, step)
-        else:
-            self._bound_losses([])
-        self.day, self.actions = step.day, None
+        self.day, self.actions = step.session.day, None
 
     def _book_overnight(self, step: Step) -> None:
-        if self.actions is None and step.events.actions:
-            self._book_actions(step.events.actions)
+        if self.actions is None and step.session.events.actions:
+            self._book_actions(step.session.events.actions)
         assert self.day is not None
-        rate, days = self.rate(self.day), step.day - self.day
+        rate, days = self.rate(self.day), step.session.day - self.day
         for book in self.books.values():
             ledger = book.ledger
-            ledger.accrue(0.0 if book.standing == "ruin" else rate, days)
+            ledger.accrue(0.0 if book.standing == Standing.RUIN else rate, days)
             if np.count_nonzero(ledger.borrow_fees):
                 self.journal.borrowing.append(
-                    Borrowing(step.day, book.sizer, ledger.borrowed_slots, ledger.pay_for_borrowing(days))
+                    Borrowing(step.session.day, book.sizer, ledger.borrowed_slots, ledger.pay_for_borrowing(days))
                 )
-            for symbol, price in step.events.resumed.items():
+            for symbol, price in step.session.events.resumed.items():
                 self._record(book, book.resume(symbol, price))
 
     def _plan_the_close(self, closing: Closing, step: Step) -> None:
-        bars, events = closing.bars, step.events
+        bars, events = closing.bars, step.session.events
         if events.delisted:
             self.delisted = events.delisted
-            self.stages.append("delist")
+            self.stages.append(Stage.DELIST)
         if bars.rolled is not None and bars.rolled.any():
             rolled = (bars.symbols[row] for row in bars.rolled.nonzero()[0])
             self.rolled = {symbol: self.market.last_quote(symbol) for symbol in rolled}
-            self.stages.extend(("roll out", "roll in"))
+            self.stages.extend((Stage.ROLL_OUT, Stage.ROLL_IN))
         if closing.quotes:
             self.quotes = {
                 symbol: quote._replace(locked=events.locked.get(symbol, quote.locked))
@@ -194,7 +189,7 @@ class Trader(Stateful):
                 if symbol not in events.halted
             }
             self.stages.extend(ROUND)
-        self.stages.append("mark")
+        self.stages.append(Stage.MARK)
         if TRADED in step.targets:
             targets, names = step.targets[TRADED], self.market.listings.symbols
             symbols = [names[slot] for slot in targets.slots.tolist()]
@@ -209,61 +204,46 @@ class Trader(Stateful):
                 sizer: dict(zip(symbols, weights.tolist(), strict=True))
                 for sizer, weights in zip(self.books, targets.weights, strict=True)
             }
-            self.stages.append("decide")
+            self.stages.append(Stage.DECIDE)
 
-    def _run(self, stage: str) -> list[Order]:
+    def _run(self, stage: Stage) -> list[Order]:
         orders: list[Order] = []
-        if stage == "mark":
-            self._bound_losses([self._mark(book) for book in self.books.values()])
-            return orders
         for book in self.books.values():
             match stage:
-                case "reduce" if not book.plan.waiting.isdisjoint(self.quotes):
-                    orders += book.plan.reductions(self.quotes, self._last_price)
-                case "increase":
-                    orders += book.plan.increases(self.quotes)
-                case "last increase":
+                case Stage.REDUCE if not book.plan.waiting.isdisjoint(self.quotes):
+                    orders += book.plan.reductions(self.quotes, self._last_quote)
+                case Stage.INCREASE:
+                    orders += book.plan.increases(self.quotes, self._last_quote)
+                case Stage.LAST_INCREASE:
                     orders += book.plan.last_increase(self.quotes)
-                case "end round":
+                case Stage.END_ROUND:
                     book.plan.end_round(self.quotes)
-                case "delist":
+                case Stage.DELIST:
                     for symbol, quote in self.delisted.items():
                         orders += book.delist(symbol, quote)
-                case "roll out":
+                case Stage.ROLL_OUT:
                     orders += book.roll_out(self.rolled)
-                case "roll in":
+                case Stage.ROLL_IN:
                     orders += book.roll_in(self.rolled)
-                case "decide":
+                case Stage.MARK:
+                    self._mark(book)
+                case Stage.DECIDE:
                     self._decide(book, self.decision.pop(book.sizer))
         return orders
 
-    def _mark(self, book: Book) -> Mark:
+    def _mark(self, book: Book) -> None:
         ledger, plan, market = book.ledger, book.plan, self.market
         holdings, values = ledger.mark(market.price, market.close, market.listings.slot)
         mark = Mark(
-            self.today, book.sizer, ledger.free_cash, ledger.equity, ledger.interest, plan.rounded_off,
+            self.today, book.sizer, ledger.free_cash, ledger.equity, ledger.interest, plan.take_rounded_off(),
             holdings, values, ledger.short_profit,
         )  # fmt: skip
         self.journal.marks.append(mark)
-        book.carried, plan.rounded_off = None, 0.0
         if alarm := book.check_standing():
             self.journal.alarms.append(Alarm(self.today, book.sizer, alarm))
-        return mark
-
-    def _bound_losses(self, marks: list[Mark]) -> None:
-        """Before the first decision there are no marks, and the bound only learns from the market."""
-        assert self.pipeline.history
-        held = np.zeros((len(self.books), len(self.market.close)))
-        for weights, mark in zip(held, marks, strict=False):
-            if mark.equity > 0:
-                weights[mark.holdings.slots] = mark.values / mark.equity
-        slots = np.logical_or.reduce(held).nonzero()[0]
-        bounds = self.loss_bound.advance(self.today, self.pipeline.history, slots, held.take(slots, axis=1))
-        if marks:
-            self.journal.bounds.append(bounds)
 
     def _decide(self, book: Book, weights: dict[str, float]) -> None:
-        if book.standing == "sound":
+        if book.standing == Standing.SOUND:
             self.pipeline.counts["orders_replaced_before_they_filled"] += len(book.plan.waiting)
             book.plan.replace(weights, self.liquidity)
         if not self.decision:
@@ -279,8 +259,9 @@ class Trader(Stateful):
         for symbol, kind, quantity, cash in postings:
             self.journal.actions.append(Action(self.today, book.sizer, symbol, kind, float(quantity), cash))
 
-    def _last_price(self, symbol: str) -> float:
+    def _last_quote(self, symbol: str) -> Quote:
         """Before the close, the last price is yesterday's, and does not yet allow for today's actions."""
         if self.actions and symbol in self.actions:
-            return self.actions[symbol].price_after
-        return self.market.last_quote(symbol).price
+            price = self.actions[symbol].price_after
+            return Quote(price, price)
+        return self.market.last_quote(symbol)

@@ -20,8 +20,9 @@ from conformal_nt.data.parsing.source import readable
 from conformal_nt.data.sample import NOTICE
 from conformal_nt.errors import InputError
 from conformal_nt.report.page import render
+from conformal_nt.state.formats import RUN_FORMAT
+from conformal_nt.state.migrations.runs import can_draw_again
 
-RUN_FORMAT = 2
 SUMMARY, REPORT = "summary.json", "report.html"
 
 
@@ -52,7 +53,7 @@ class Run:
     summary: dict[str, Any]
     tables: dict[str, pl.DataFrame]
     page: bytes | None = None
-    """The report as an earlier release drew it, for a folder in that release's format."""
+    """A page that was stored with it, where it cannot be drawn again; empty if that has gone."""
 
     intervals = RunTable("Each forecast, with its `lower` and `upper` bounds and its `actual` outcome.")
     weights = RunTable("The whole book's target weights at each decision; zero for a symbol that leaves.")
@@ -113,10 +114,10 @@ class Run:
         return self
 
     def _rendered(self) -> bytes:
-        if self.summary["run_format"] == RUN_FORMAT:
-            return render(self.summary, self.tables)
         if self.page is None:
-            raise InputError(f"this run is from an earlier release, and its {REPORT} is gone; its tables still open")
+            return render(self.summary, self.tables)
+        if not self.page:
+            raise InputError(f"this run's {REPORT} is gone, and cannot be drawn again; its tables still open")
         return self.page
 
     def __repr__(self) -> str:
@@ -151,14 +152,14 @@ def read_run(folder: str | Path) -> Run:
     summary = _summary(Path(folder))
     if summary is None:
         raise InputError(f"{folder} is not a run folder: it has no {SUMMARY} from conformal-nt")
-    if summary["run_format"] > RUN_FORMAT:
-        raise InputError(f"{folder} has format {summary['run_format']}, newer than {RUN_FORMAT}: upgrade conformal-nt")
+    page, report = None, Path(folder, REPORT)
+    if not can_draw_again(summary, Path(folder)):
+        page = report.read_bytes() if report.exists() else b""
     tables = {}
     for name in summary["tables"]:
         with readable(path := Path(folder, f"{name}.parquet"), pl.exceptions.PolarsError):
             tables[name] = pl.read_parquet(path, glob=False)
-    report = Path(folder, REPORT)
-    return Run(summary, tables, report.read_bytes() if summary["run_format"] < RUN_FORMAT and report.exists() else None)
+    return Run(summary, tables, page)
 
 
 def check_folder(out: str | Path | None, command: str) -> None:

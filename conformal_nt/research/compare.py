@@ -7,12 +7,14 @@ import numpy as np
 
 from conformal_nt.analysis.results import Results
 from conformal_nt.assembly import make_trader
-from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs, require_contracts
+from conformal_nt.data.inputs import Inputs, describe_sources, require_contracts
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.survey import require_settled
 from conformal_nt.engine.backtest import run_backtest
 from conformal_nt.errors import InputError
 from conformal_nt.market.jumps import suspects
+from conformal_nt.pipeline.bounding import JournalBounds
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_rivals, within_window
@@ -46,26 +48,22 @@ def demo(*, out: str | Path | None = None, progress: Progress = on_terminal, **o
     return make_run("compare", *run_comparison(inputs, progress).finish(describe_sources(bars, settings))).saved(out)
 
 
-def run_comparison(inputs: Inputs, progress: Progress = silent) -> Results:
+def run_comparison(inputs: Inputs, progress: Progress = silent, *, bounds_losses: bool = True) -> Results:
     panel = inputs.panel
     assert panel
     inputs.settings = inputs.settings.replace(sizers=inputs.settings.sizers or DEFAULT_SIZERS)
     require_contracts(inputs)
     trader = make_trader(inputs)
+    bounds = JournalBounds(trader, inputs.settings.risk_levels)
+    sessions = within_window(panel, trader.market.listings, inputs, inputs.settings.holding_sessions)
     try:
-        run_backtest(
-            trader,
-            panel,
-            progress(
-                within_window(panel, trader.market.listings, inputs, inputs.settings.holding_sessions),
-                len(panel.days),
-                "Backtesting",
-            ),
-        )
+        run_backtest(trader, panel, progress(sessions, len(panel.days), "Backtesting"))
     except AccountTooSmall as error:
         raise InputError(f"{error}, and the whole panel needs --cash {_most_needed(inputs):.0f}") from None
     require_settled(suspects(trader.journal.jumps), panel.name, panel.futures)
 
+    if bounds_losses:
+        bounds.catch_up()
     results = Results(inputs, trader.pipeline, trader.journal, trader.instruments)
     results.add_books()
     add_rivals(results, progress)

@@ -12,8 +12,10 @@ from conformal_nt.analysis.notes import jumps_note
 from conformal_nt.analysis.risk_backtest import next_session_text, risk_shares, risk_summary, risk_tables, shown_first
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.assembly import make_market
-from conformal_nt.bounds.loss_bound import LossBound
-from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
+from conformal_nt.bounds.loss_bound import Close, LossBound
+from conformal_nt.bounds.replay import BoundReplay
+from conformal_nt.data.inputs import Inputs, describe_sources
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.survey import repairs_table, require_settled
 from conformal_nt.data.user_tables import BySlot
@@ -86,7 +88,7 @@ class BookReplay:
         self.inputs, self.settings, self.books = inputs, inputs.settings, GivenBooks(weights)
         self.market = make_market(self.settings, inputs.tables.declared_jumps)
         self.history, self.journal = History(), Journal()
-        self.loss_bound = LossBound(len(self.books.names), self.settings.risk_levels)
+        self.replay = BoundReplay(LossBound(len(self.books.names), self.settings.risk_levels), self.history)
         self.market_returns: list[float] = []
 
     def run(self, progress: Progress) -> None:
@@ -98,13 +100,13 @@ class BookReplay:
                 continue
             assert session.returns is not None
             self.history.add(session.returns)
-            self.market_returns.append(float(self.history.replayed_market()[-1]))
+            self.market_returns.append(self.history.market_return)
             journal.jumps += session.events.jumps
             journal.repairs += session.events.repairs
             books.advance(session.day, self.market.listings.symbols)
-            bounds = self.loss_bound.advance(session.day, self.history, books.slots, books.weights)
-            if session.day >= first_day:
-                journal.bounds.append(bounds)
+            self.replay.add_returns(np.arange(len(session.returns)), session.returns, self.history.market_return)
+            self.replay.add_close(Close(session.day, [(books.slots, own) for own in books.weights]))
+        journal.bounds = [bounds for bounds in self.replay.take_bounds() if bounds.day >= first_day]
         require_settled(suspects(journal.jumps), panel.name, panel.futures)
         if not journal.bounds:
             raise InputError(f"{panel.name} has no session on or after {date_of(first_day)}, where the window starts")

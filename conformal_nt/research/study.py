@@ -7,7 +7,8 @@ import numpy as np
 
 from conformal_nt.analysis.results import Results
 from conformal_nt.assembly import make_instruments
-from conformal_nt.data.inputs import Inputs, describe_sources, load_inputs
+from conformal_nt.data.inputs import Inputs, describe_sources
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError

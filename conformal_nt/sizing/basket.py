@@ -26,7 +26,6 @@ class Basket:
     side: Ints
     """1 for a long position, and -1 for a short one."""
     section: CrossSection
-    max_weight: float
     recall_weights: Callable[["Basket"], Floats]
 
     def __len__(self) -> int:

@@ -23,33 +23,33 @@ class ScaledBook(NamedTuple):
     scale: float
 
 
+def risk_of(section: CrossSection, slots: Ints, weights: Floats, *, by_width: bool = False) -> float:
+    """The book's scale; or the weighted width of its intervals, where there are no returns to give one."""
+    scale = 0.0 if by_width or section.history is None else book_scale(section.history, slots, weights)
+    return scale or float(np.nansum(np.abs(weights) * section.intervals.width.take(slots)))
+
+
 class RiskBudget(Stateful):
     """Scales a book so that a loss beyond `budget` over the horizon happens at most at `breach_rate`.
 
-    The book is one more series for a calibrator: its score is its loss over its scale, on one side. Without bars the
-    scale is the weighted width of its intervals, which knows nothing of correlation.
+    The book is one more series for a calibrator: its score is its loss over its scale, on one side. With `by_width`
+    the scale is the weighted width of its intervals, which needs no bars and knows nothing of correlation.
     """
 
-    saved = ("calibrator", "pending", "unit", "ratios")
+    saved = ("calibrator", "pending", "by_width")
+    saved_as = "risk budget"
 
     def __init__(self, horizon: int, budget: float, breach_rate: float, max_leverage: float) -> None:
         self.budget, self.max_leverage = budget, max_leverage
         level = Aci(gamma=0.2 * breach_rate / horizon)
         self.calibrator = Calibrator(horizon, 1 - breach_rate, score=QuantileScore(), level=level, curve=False)
         self.pending: deque[ScaledBook] = deque()
-        # Scores that were saved per weighted width carry over at the mean ratio of the two scales, once that is known.
-        self.unit: float | None = 1.0
-        self.ratios: list[float] = []
+        self.by_width = False
 
     def factor(self, section: CrossSection, slots: Ints, weights: Floats) -> float:
         """Ask once a session, even of an empty book."""
-        scale = float(np.abs(weights) @ section.intervals.width.take(slots))
-        if section.history is not None and (moves := book_scale(section.history, slots, weights)):
-            if self.unit is None:
-                self.ratios.append(scale / moves)
-                self.unit = float(np.mean(self.ratios)) if len(self.ratios) == PRIOR_SESSIONS else None
-            else:
-                scale = self.unit * moves
+        self.by_width = self.by_width or section.history is None
+        scale = risk_of(section, slots, weights, by_width=self.by_width)
         self.pending.append(ScaledBook(slots, weights, scale))
         centre = np.array([0.0 if scale else np.nan])
         worst = self.calibrator.issue(Forecast(centre, q_lower=centre, q_upper=centre + np.inf)).lower[0]

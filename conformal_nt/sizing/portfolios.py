@@ -65,9 +65,9 @@ class Portfolios(Stateful):
         first = min(turns, default=TRADED)
         sleeve = self._sleeve(section, self.sleeves.get((first, min(turns.get(first, [0])))), is_held=bool(turns))
         if not turns:
-            return {REHEARSED: sleeve}
+            return {REHEARSED: self._finished(sleeve, section, REHEARSED)}
         self.sleeves |= {(track, tranche): sleeve for track, tranches in turns.items() for tranche in tranches}
-        return {track: self._scaled(self._whole_book(track, section), section, track) for track in turns}
+        return {track: self._finished(self._whole_book(track, section), section, track) for track in turns}
 
     def resolve(self, actual: Floats) -> None:
         for rule in self.learning:
@@ -78,7 +78,7 @@ class Portfolios(Stateful):
         candidates = Candidates(eligible(section), section, self.top_k, self.buffer, held, self.can_be_shorted)
         sides = self._sides(candidates)
         order = np.concatenate(((sides > 0).nonzero()[0], (sides < 0).nonzero()[0][::-1]))
-        chosen = Chosen(section, candidates.slots.take(order), sides.take(order), int(np.count_nonzero(section.listed)))
+        chosen = Chosen(section, candidates.slots.take(order), sides.take(order))
         weights = np.zeros((len(self.rules), len(order)))
         for row, rule in enumerate(self.rules.values()):
             if is_held or rule.learns:
@@ -117,11 +117,10 @@ class Portfolios(Stateful):
             weights[:, columns] += sleeve.weights / self.tranches
         return Targets(slots, np.sign(sides), np.where(np.abs(weights) < 1e-15, 0.0, weights))
 
-    def _scaled(self, book: Targets, section: CrossSection, track: int) -> Targets:
-        if not self.volatility_targets:
-            return book
-        factors = [
-            target.factor(section, book.slots, weights, is_held=track == TRADED)
-            for target, weights in zip(self.volatility_targets, book.weights, strict=True)
-        ]
-        return book._replace(weights=book.weights * np.array(factors)[:, None])
+    def _finished(self, book: Targets, section: CrossSection, track: int) -> Targets:
+        weights = book.weights.copy()
+        for row, rule in enumerate(self.rules.values()):
+            # A lone sleeve that nothing scales has been through the limits already.
+            if self.tranches > 1 or rule.budget or rule.volatility_target:
+                weights[row] = rule.target(section, book.slots, book.weights[row], is_held=track == TRADED)
+        return book._replace(weights=weights)

@@ -1,8 +1,8 @@
 """One sizer, with the limits and the scaling that make its sizes a book's weights."""
 
 import copy
+import math
 from collections import deque
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -10,26 +10,13 @@ import numpy as np
 
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError, RunError
+from conformal_nt.errors import RunError
 from conformal_nt.sizing.basket import Basket
-from conformal_nt.sizing.constraints import constrained, within_group_caps
 from conformal_nt.sizing.cross_section import CrossSection
-from conformal_nt.sizing.exposure import RiskBudget, VolatilityTarget
+from conformal_nt.sizing.exposure import RiskBudget, VolatilityTarget, risk_of
+from conformal_nt.sizing.limits import ROUNDING, Limits
 from conformal_nt.sizing.sizers import LearningSizer, Sizer
 from conformal_nt.state import Stateful
-
-DEFAULT_CAP = 3  # times an equal weight
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    """The caps are on the weights of a book at its `gross`. One that `max_leverage` takes further has them grow too."""
-
-    top_k: int
-    gross: float = 1.0
-    max_weight: float | None = None
-    max_group_weight: float | None = None
-    max_leverage: float = 1.0
 
 
 class Chosen(NamedTuple):
@@ -38,12 +25,10 @@ class Chosen(NamedTuple):
     section: CrossSection
     slots: Ints
     sides: Ints
-    listed: int
-    """How many symbols it could have been chosen from."""
 
 
 class SizingRule(Stateful):
-    """In a `balanced` book each side is sized by itself, and the short side by its own copy of the sizer."""
+    """In a balanced book each side is sized by itself, and the short side by its own copy of the sizer."""
 
     saved = ("remembering", "shorts", "budget", "volatility_target")
 
@@ -53,13 +38,12 @@ class SizingRule(Stateful):
         sizer: Sizer,
         limits: Limits,
         *,
-        balanced: bool = False,
         budget: RiskBudget | None = None,
         volatility_target: VolatilityTarget | None = None,
     ) -> None:
-        self.name, self.limits, self.balanced = name, limits, balanced
+        self.name, self.limits = name, limits
         self.budget, self.volatility_target = budget, volatility_target
-        self.sizers = [sizer, copy.deepcopy(sizer)] if balanced else [sizer]
+        self.sizers = [sizer, copy.deepcopy(sizer)] if limits.balanced else [sizer]
         self.learning = [one for one in self.sizers if isinstance(one, LearningSizer)]
         self.remembering = [one for one in self.sizers if hasattr(one, "get_state")]
         self.shorts: deque[Ints] = deque()  # of each session whose labels a learning sizer awaits
@@ -75,30 +59,30 @@ class SizingRule(Stateful):
         return sum(getattr(sizer, "failures", 0) for sizer in self.sizers)
 
     def weights(self, chosen: Chosen, previous: dict[int, float]) -> Floats:
-        """Signed weights. `previous` are its last ones for this sleeve, by slot."""
-        section, slots, sides, listed = chosen
-        limits, share = self.limits, self.limits.gross / len(self.sizers)
-        usual_size = min(limits.top_k, max(listed // len(self.sizers), 1))
-        cap = limits.max_weight / share if limits.max_weight else DEFAULT_CAP / usual_size
-        recall = partial(_recalled, previous, share)
-        if self.balanced:
+        """One sleeve's signed weights. `previous` are its last ones, by slot."""
+        section, slots, sides = chosen
+        recall = partial(_recalled, previous, self.limits.share)
+        if self.limits.balanced:
             sizes = np.zeros(len(slots))
             for sizer, members in zip(self.sizers, (sides > 0, sides < 0), strict=True):
-                sizes[members] = self._sizes(sizer, Basket(slots[members], sides[members], section, cap, recall))
+                sizes[members] = self._sizes(sizer, Basket(slots[members], sides[members], section, recall))
         else:
-            sizes = self._sizes(self.sizers[0], Basket(slots, sides, section, cap, recall))
-        if share != 1:
-            sizes = sizes * share
-        if limits.max_group_weight and len(slots):
-            if section.forecast.groups is None:
-                raise InputError("--max-group-weight needs --groups FILE")
-            leverage = max(sizes.sum() / limits.gross, 1.0)
-            caps = limits.max_group_weight * leverage, max(cap * share * leverage, sizes.max())
-            sizes = within_group_caps(sizes, section.forecast.groups.take(slots), sides, *caps, balanced=self.balanced)
-        weights: Floats = sizes * sides
+            sizes = self._sizes(self.sizers[0], Basket(slots, sides, section, recall))
         if self.learning:
             self.shorts.append(slots[sides < 0])
+        weights = self._limited(section, slots, sizes * sides * self.limits.share)
         return weights * self.budget.factor(section, slots, weights) if self.budget else weights
+
+    def target(self, section: CrossSection, slots: Ints, weights: Floats, *, is_held: bool) -> Floats:
+        """The whole book's weights, scaled to any volatility target, and then within the limits."""
+        if self.volatility_target:
+            weights = weights * self.volatility_target.factor(section, slots, weights, is_held=is_held)
+        limited = self._limited(section, slots, weights)
+        if (self.budget or self.volatility_target) and not np.array_equal(limited, weights):
+            # A cap moves weight to riskier symbols, or cuts a hedge. That must not undo the scaling.
+            allowed, risk = (risk_of(section, slots, one) for one in (weights, limited))
+            return limited * (allowed / risk) if risk > allowed else limited
+        return limited
 
     def resolve(self, actual: Floats) -> None:
         if self.budget:
@@ -113,14 +97,18 @@ class SizingRule(Stateful):
     def _sizes(self, sizer: Sizer, basket: Basket) -> Floats:
         if not (len(basket) or self.learning):
             return np.zeros(0)
-        sizes = np.array(sizer.weights(basket), np.float64)
-        try:
-            return constrained(sizes.reshape(len(basket)), basket.max_weight, self.limits.max_leverage)
-        except ValueError:
+        sizes = np.array(sizer.weights(basket), np.float64).ravel()
+        if len(sizes) != len(basket) or not all(0 <= size < math.inf for size in sizes.tolist()):
             raise RunError(
                 f"the sizer {self.name} must give {len(basket)} finite weights, none negative, "
                 f"but on {date_of(basket.section.day)} it gave {sizes}"
-            ) from None
+            )
+        total, most = sum(sizes.tolist()), self.limits.max_leverage
+        return sizes * (most / total) if total > most * ROUNDING else sizes
+
+    def _limited(self, section: CrossSection, slots: Ints, weights: Floats) -> Floats:
+        groups = None if section.forecast.groups is None else section.forecast.groups.take(slots)
+        return self.limits.applied(weights, int(np.count_nonzero(section.listed)), groups)
 
 
 def _recalled(previous: dict[int, float], share: float, basket: Basket) -> Floats:

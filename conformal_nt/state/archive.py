@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from conformal_nt.errors import InputError
-
-ARCHIVE_FORMAT = 2
+from conformal_nt.state.formats import ARCHIVE_FORMAT, require_readable
 
 # JSON has none of these, so each is stored as an object whose one key says what it was.
 _DECODERS: dict[str, Any] = {
@@ -88,6 +87,5 @@ def unpack(packed: bytes) -> Any:
         version, state = saved["format"], saved["state"]
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
         raise InputError("these bytes are not a state saved by conformal-nt, or they are damaged") from None
-    if version > ARCHIVE_FORMAT:
-        raise InputError(f"the state has format {version}, newer than {ARCHIVE_FORMAT}: upgrade conformal-nt")
+    require_readable("the state", version, ARCHIVE_FORMAT)
     return state

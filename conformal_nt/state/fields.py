@@ -1,11 +1,17 @@
 """Objects as trees of named fields, and back."""
 
+import copy
 from collections import deque
 from collections.abc import Callable, Mapping
+from enum import Enum
 from typing import Any, ClassVar
 
+import numpy as np
+
 from conformal_nt.errors import InputError
+from conformal_nt.state.formats import require_readable
 from conformal_nt.state.migrations import MIGRATIONS
+from conformal_nt.state.migrations.calibrators import VARIANTS
 
 VERSION, RECORD, OBJECT = "__version__", "__record__", "__object__"
 
@@ -19,6 +25,8 @@ class Stateful:
     `saved` lists the attributes to keep. Each may be a number, text, a date, an array, another object that was made
     in the constructor, or a list, tuple, deque, set or dict of those. To rename an attribute and keep its files
     readable, make `saved` a dict from each stored name to its attribute.
+
+    A state is a copy: it shares nothing with the object that gave it, or with one that takes it.
 
     >>> class Counter(Stateful):
     ...     saved = {"count": "total"}
@@ -44,16 +52,17 @@ class Stateful:
                 raise InputError(f"the saved state has no {field!r}, so it is not that of a {type(self).__name__}")
             setattr(self, attribute, restored(getattr(self, attribute), state[field]))
 
-    @classmethod
-    def upgraded(cls, state: dict[str, Any]) -> dict[str, Any]:
+    def upgraded(self, state: dict[str, Any]) -> dict[str, Any]:
         """`state`, migrated from the version that wrote it to the present one."""
-        steps = MIGRATIONS[cls.saved_as] if cls.saved_as else ()
+        steps = MIGRATIONS[self.saved_as] if self.saved_as else ()
         version, newest = state.get(VERSION, 1), 1 + len(steps)
-        if version > newest:
-            raise InputError(f"a saved {cls.saved_as} has version {version}, newer than {newest}: upgrade conformal-nt")
+        require_readable(f"a saved {self.saved_as}", version, newest, "version")
         for step in steps[version - 1 :]:
             state = step(state)
-        return state | {VERSION: newest}
+        for variant in state.get(VARIANTS, ()):
+            if variant["recipe"] == getattr(self, "recipe", None):
+                state = state | variant
+        return state | {VERSION: newest, VARIANTS: ()}
 
     def _saved_fields(self) -> list[tuple[str, str]]:
         return list(self.saved.items()) if isinstance(self.saved, Mapping) else [(name, name) for name in self.saved]
@@ -73,15 +82,17 @@ def state_of(value: Any, *, in_container: bool = False) -> Any:
     """`value` as a tree that `pack` can store. An object that does not say what it learns saves all its data."""
     if type(value) in _RECORD_NAMES:
         return {RECORD: _RECORD_NAMES[type(value)]} | state_of(value._asdict())
+    if isinstance(value, Enum):
+        return value.value
     if _is_object(value):
-        state = value.get_state() if hasattr(value, "get_state") else _attributes_of(value)
+        state = _state_of_object(value)
         return {OBJECT: state} if in_container else state
     if isinstance(value, dict):
         return {key: state_of(item, in_container=True) for key, item in value.items()}
     if isinstance(value, list | deque | tuple):
         items = [state_of(item, in_container=True) for item in value]
         return tuple(items) if isinstance(value, tuple) else items
-    return value
+    return _unshared(value)
 
 
 def restored(current: Any, state: Any) -> Any:
@@ -93,6 +104,8 @@ def restored(current: Any, state: Any) -> Any:
     if isinstance(state, dict) and RECORD in state:
         fields = {name: restored(None, item) for name, item in state.items() if name != RECORD}
         return _RECORD_TYPES[state[RECORD]](**fields)
+    if isinstance(current, Enum):
+        return type(current)(state)
     if _is_object(current) and isinstance(state, dict):
         return _loaded(current, state)
     if isinstance(state, dict):
@@ -108,21 +121,27 @@ def restored(current: Any, state: Any) -> Any:
         if isinstance(current, deque):
             return deque(values, current.maxlen)
         return tuple(values) if isinstance(current, tuple) or isinstance(state, tuple) else values
-    return state
+    return _unshared(state)
 
 
 def _is_object(value: Any) -> bool:
     return hasattr(value, "get_state") or (hasattr(value, "__dict__") and not isinstance(value, dict | list | tuple))
 
 
-def _attributes_of(part: Any) -> dict[str, Any]:
+def _unshared(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray | set) else value
+
+
+def _state_of_object(part: Any) -> Any:
+    if hasattr(part, "get_state"):
+        return part.get_state() if isinstance(part, Stateful) else copy.deepcopy(part.get_state())
     # A function is something that it was given, not something that it learnt.
     return {name: state_of(value) for name, value in vars(part).items() if not callable(value)}
 
 
 def _loaded(part: Any, state: dict[str, Any]) -> Any:
     if hasattr(part, "set_state"):
-        part.set_state(state)
+        part.set_state(state if isinstance(part, Stateful) else copy.deepcopy(state))
     else:
         vars(part).update({name: restored(vars(part).get(name), value) for name, value in state.items()})
     return part

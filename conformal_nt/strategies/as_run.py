@@ -12,14 +12,14 @@ from conformal_nt.data.inputs import Inputs
 from conformal_nt.days import date_of
 from conformal_nt.errors import RunError
 from conformal_nt.pipeline.journal import Entry, Journal
-from conformal_nt.pipeline.trader import Trader
+from conformal_nt.pipeline.trader import Stage, Trader
 from conformal_nt.report.run import Run, make_run
 from conformal_nt.sizing.portfolios import TRADED, Targets
 from conformal_nt.strategies.incidents import Incident, incidents_warning
 
 
 def run_of(trader: Trader, inputs: Inputs, incidents: Sequence[Incident]) -> Run:
-    if "mark" in trader.stages:
+    if Stage.MARK in trader.stages:
         raise RunError("the last session's orders are still being filled: ask for results once `idle` is true")
     if incidents and not trader.journal.fills:
         raise RunError(f"nothing traded. {incidents_warning(incidents)}")
@@ -51,6 +51,5 @@ def _from_the_first_mark(journal: Journal) -> list[Entry]:
     if not journal.marks or len(journal.marks) < len(journal.entries) or TRADED in journal.entries[0].targets:
         return journal.entries
     first, mark = journal.entries[0], journal.marks[0]
-    weights = mark.values / mark.equity if mark.equity > 0 else np.zeros(len(mark.values))
-    brought = Targets(mark.holdings.slots, np.sign(mark.values).astype(np.int64), weights[None])
+    brought = Targets(mark.holdings.slots, np.sign(mark.values).astype(np.int64), mark.weights[None])
     return [first._replace(targets={TRADED: brought}), *journal.entries[1:]]

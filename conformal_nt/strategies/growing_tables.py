@@ -3,42 +3,46 @@
 from collections.abc import Collection
 from pathlib import PurePath
 
+import polars as pl
+
+from conformal_nt.data.guards import check_scale
 from conformal_nt.data.inputs import Inputs, read_tables, use_tables
-from conformal_nt.errors import InputError
+from conformal_nt.data.intake import KEYS, in_first_form, require_all, require_some_symbols, typical_label
+from conformal_nt.data.parsing.source import Loaded, name_of
+from conformal_nt.data.user_tables import UserTables
+from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.settings.run import Settings
 
 DATED = ("predictions", "features", "regime", "universe", "risk_free")
 
 
-def read_inputs(settings: Settings, symbols: Collection[str]) -> Inputs:
-    """Every table that `settings` names, checked against the strategy's symbols."""
+def read_inputs(settings: Settings, symbols: Collection[str], first: UserTables | None = None) -> Inputs:
+    """Every table that `settings` names, checked against the strategy's symbols, and against its `first` reading."""
     inputs = Inputs(settings)
-    use_tables(inputs, read_tables(inputs))
-    for role in ("predictions", "features", "universe"):
-        table = getattr(inputs.tables, role)
-        if table is not None and set(symbols).isdisjoint(table["symbol"].unique()):
-            raise InputError(f"no symbol of the {role}, such as {table['symbol'][0]}, is among instrument_ids")
-    if inputs.groups is not None and (missing := sorted(set(symbols) - inputs.groups.keys())):
-        raise InputError(f"--groups: {len(missing)} of instrument_ids have no group: {', '.join(missing[:5])}")
-    if settings.instruments is not None and inputs.terms.keys().isdisjoint(symbols):
-        raise InputError("--instruments: it gives terms for none of instrument_ids")
+    dated = read_tables(inputs)
+    if first:
+        features = None if first.features is None else first.features.drop(KEYS).columns
+        dated = in_first_form(dated, first.has_quantiles, features)
+    require_some_symbols(inputs, dated, symbols, "instrument_ids")
+    require_all(sorted(symbols), "instrument_ids", inputs.groups, "groups", "group")
+    use_tables(inputs, dated)
+    if first:
+        inputs.tables.group_names = first.group_names
     return inputs
+
+
+def checked_through(inputs: Inputs, pipeline: Pipeline, before: int) -> int:
+    """Check the size of the predictions after the day `before`, once there are returns to judge by. Gives the last."""
+    predictions, last = inputs.tables.predictions, inputs.tables.last_forecast_day
+    if predictions is None or last is None or last <= before or not (outcome := typical_label(pipeline)):
+        return before
+    fresh = predictions.filter(pl.col("timestamp").to_physical() > before)
+    check_scale(Loaded(fresh, name_of(inputs.settings.predictions)), outcome, inputs.settings)
+    return last
 
 
 def has_files(settings: Settings) -> bool:
     return any(isinstance(table, str | PurePath) for table in settings.tables.values())
-
-
-def read_again(inputs: Inputs, symbols: Collection[str]) -> Inputs:
-    """The tables as they are now. They may have more rows, but the columns that the models learnt from must stay."""
-    fresh = read_inputs(inputs.settings, symbols)
-    before, after = inputs.tables, fresh.tables
-    if before.has_quantiles != after.has_quantiles:
-        raise InputError("the predictions must have q_lower and q_upper, or not, as they did at the start")
-    if before.features is not None and after.features is not None and before.features.columns != after.features.columns:
-        raise InputError(f"the features must keep their columns: {', '.join(before.features.columns)}")
-    after.group_names = before.group_names
-    return fresh
 
 
 def awaits_forecasts(inputs: Inputs, day: int) -> bool:

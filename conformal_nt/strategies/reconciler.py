@@ -11,8 +11,8 @@ from conformal_nt.market.quotes import Quote
 from conformal_nt.state import Stateful
 from conformal_nt.strategies.config import Unexplained
 from conformal_nt.strategies.venue_orders import Orders, fills_of
-from conformal_nt.trading.ledger import FLAT
-from conformal_nt.trading.orders import Posting
+from conformal_nt.trading.orders import Posting, Reason
+from conformal_nt.trading.sizes import FLAT
 
 if TYPE_CHECKING:
     from conformal_nt.strategies.strategy import ConformalStrategy
@@ -67,7 +67,7 @@ class Reconciler(Stateful):
                 self.outside[symbol] = found.external + found.own - (moved or found.own)
             if fills and is_known and self._agrees(symbol, found, held + moved):
                 for fill in sorted(fills, key=lambda fill: fill.ts_event):
-                    orders.book_unasked(fill, "reconciled")
+                    orders.book_unasked(fill, Reason.RECONCILED)
                 self.strategy.report("reconciled", "it filled after the state was saved", symbol, moved)
             elif not self._agrees(symbol, found, held) and not self._explain(symbol, found, is_known):
                 problems.append(f"{symbol} {self._our_units(symbol, found):f} against {held:f}")
@@ -154,7 +154,7 @@ class Reconciler(Stateful):
         held, quote = self.book.ledger.held(symbol), self.trader.market.last_quote(symbol)
         if not held and found.average_price and not self.outside.get(symbol):
             quote = Quote(found.average_price, found.average_price)
-        order = self.book.plan.order(symbol, self._our_units(symbol, found) - held, quote, "reconciled")
+        order = self.book.plan.order(symbol, self._our_units(symbol, found) - held, quote, Reason.RECONCILED)
         assert self.trader.day is not None
         self.trader.fill(order, order.quantity, quote.price, order.fee, self.trader.day + 1)
         self.strategy.report("reconciled", f"{cause}, and is booked at {quote.price:g}", symbol, order.quantity)

@@ -7,6 +7,7 @@ from conformal_nt.errors import RunError
 from conformal_nt.pipeline.trader import Closing, Opening
 from conformal_nt.sizing.portfolios import TRADED
 from conformal_nt.strategies.sessions import Sessions
+from conformal_nt.trading.orders import Reason
 
 if TYPE_CHECKING:
     from conformal_nt.strategies.strategy import ConformalStrategy
@@ -55,7 +56,7 @@ class Resumption:
 
     def _drop_stale_decision(self, day: int) -> None:
         decided_on, (book,) = self.last_decision, self.trader.books.values()
-        if decided_on is None or not book.plan.waiting or book.plan.reason == "margin":
+        if decided_on is None or not book.plan.waiting or book.plan.reason == Reason.MARGIN:
             return
         if 1 + self.sessions.between(decided_on, day) >= STALE_AFTER:
             self.report("stale decision", f"that of {date_of(decided_on)} is dropped, and a new one will be made")

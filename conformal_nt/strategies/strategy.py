@@ -16,13 +16,15 @@ from conformal_nt.errors import InputError, RunError
 from conformal_nt.execution.venue_terms import terms_of
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import suspects
-from conformal_nt.pipeline.trader import Closing, Opening
+from conformal_nt.pipeline.bounding import JournalBounds
+from conformal_nt.pipeline.trader import Closing, Opening, Stage
 from conformal_nt.settings.spelling import respelled
 from conformal_nt.state import pack, unpack
-from conformal_nt.state.migrations.strategies import STRATEGY_FORMAT, upgraded_strategy
+from conformal_nt.state.formats import STRATEGY_FORMAT
+from conformal_nt.state.migrations.strategies import upgraded_strategy
 from conformal_nt.strategies.config import ConformalStrategyConfig
 from conformal_nt.strategies.engine_bars import cross_section
-from conformal_nt.strategies.growing_tables import DATED, awaits_forecasts, has_files, read_again, read_inputs
+from conformal_nt.strategies.growing_tables import DATED, awaits_forecasts, checked_through, has_files, read_inputs
 from conformal_nt.strategies.history_requests import HistoryRequests
 from conformal_nt.strategies.incidents import LOG, Incident
 from conformal_nt.strategies.markers import MARKER, SessionClose, SessionOpen
@@ -33,8 +35,8 @@ from conformal_nt.strategies.sessions import Sessions
 from conformal_nt.strategies.stamps import Stamps
 from conformal_nt.strategies.venue_accounts import Accounts
 from conformal_nt.strategies.venue_orders import Orders
-from conformal_nt.trading.ledger import FLAT
 from conformal_nt.trading.orders import Order
+from conformal_nt.trading.sizes import FLAT
 
 if TYPE_CHECKING:
     from conformal_nt.report.run import Run
@@ -63,7 +65,7 @@ class ConformalStrategy(GuardedStrategy):
         self._history: HistoryRequests | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
         self._decided_at = 0  # as it was loaded
-        self._known_jumps = 0
+        self._known_jumps = self._checked_day = 0
         self._first_live_day: int | None = None
         self._may_lack_history = False  # from a live start until its first bar
 
@@ -90,6 +92,7 @@ class ConformalStrategy(GuardedStrategy):
         self.raise_if_failed()
         if not self._has_started:
             raise RunError("the strategy has no results before it has started")
+        self._bounds.catch_up()
         return run_of(self.trader, self._inputs, self.incidents)
 
     # The engine's handlers
@@ -115,9 +118,11 @@ class ConformalStrategy(GuardedStrategy):
         if self._is_damaged:
             raise RunError("a fault may have left the state half changed: keep the last state that was saved")
         plain = self._plain
+        self._bounds.catch_up()
         state = {
             "format": STRATEGY_FORMAT,
             "trader": self.trader.get_state(),
+            "loss_bound": self._bounds.bound.get_state(),
             "decided_at": plain.decided_at if plain else 0,
             "decided_on": self._resumption.last_decision,
             "bars": [bar.to_dict() for bar in (plain.bars.values() if plain else self._bars)],
@@ -220,6 +225,8 @@ class ConformalStrategy(GuardedStrategy):
         self._orders.poll_unclaimed()
         if isinstance(event, Closing) and not is_history:
             self._orders.cancel_late_orders()
+        if isinstance(event, Closing):
+            self._checked_day = checked_through(self._inputs, self.trader.pipeline, self._checked_day)
         self.trader.take(event)
         self._orders.advance()
         if isinstance(event, Closing):
@@ -241,7 +248,7 @@ class ConformalStrategy(GuardedStrategy):
     def session_at(self, moment: int) -> int:
         """The day that a trade at `moment` counts towards, which is never one whose close has been booked."""
         day, closed = self.stamps.day_at(moment), self.trader.day
-        if "mark" in self.trader.stages:
+        if Stage.MARK in self.trader.stages:
             return self.trader.today
         return day if closed is None else max(day, closed + 1)
 
@@ -284,6 +291,7 @@ class ConformalStrategy(GuardedStrategy):
         self._resumption = Resumption(self, self._sessions)
         self._reconciler = Reconciler(self, options.unexplained_positions)
         self._orders = Orders(self, options.order_timeout_secs, self._reconciler.is_apart)
+        self._bounds = JournalBounds(self.trader, settings.risk_levels)
         if self.is_loaded:
             self._restore()
         if is_live:  # a backtest's account is always flat at the start, so there the check waits for the first session
@@ -307,6 +315,7 @@ class ConformalStrategy(GuardedStrategy):
         if sizer not in state["trader"]["books"]:
             raise InputError(f"sizer: the saved strategy used {', '.join(state['trader']['books'])}, and not {sizer}")
         trader.set_state(state["trader"])
+        self._bounds = JournalBounds(trader, self.options.settings.risk_levels, state["loss_bound"])
         self._orders.set_state(state["orders"])
         self._reconciler.set_state(state["holdings"])
         self._sessions.set_state(state["sessions"])
@@ -376,7 +385,7 @@ class ConformalStrategy(GuardedStrategy):
         """Live, read the files afresh for each session. Says whether they have its forecasts."""
         if not (self.stamps.is_live and has_files(self.options.settings)) or self._tables_read_for == day:
             return True
-        self._inputs = read_again(self._inputs, self.listed)
+        self._inputs = read_inputs(self._inputs.settings, self.listed, self._inputs.tables)
         self.trader.pipeline.user_data, self.trader.rate = self._inputs.tables, self._inputs.rate
         if awaits_forecasts(self._inputs, day):
             return False

@@ -1,6 +1,5 @@
 """Orders at a venue that may refuse them, fill them late or in part, or trade without being asked."""
 
-import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import partial
@@ -11,9 +10,8 @@ from nautilus_trader.model import ClientOrderId, OrderFilled, Quantity
 from conformal_nt.engine.conventions import side_of
 from conformal_nt.market.quotes import Quote
 from conformal_nt.state import Stateful, record
-from conformal_nt.trading.instruments import in_steps
-from conformal_nt.trading.ledger import FLAT
-from conformal_nt.trading.orders import Order, Traded
+from conformal_nt.trading.orders import Order, Reason, Traded
+from conformal_nt.trading.sizes import FLAT, venue_orders
 
 if TYPE_CHECKING:
     from conformal_nt.strategies.strategy import ConformalStrategy
@@ -116,13 +114,13 @@ class Orders(Stateful):
     def take_fill(self, event: OrderFilled) -> None:
         name, symbol, plan = event.client_order_id.value, event.instrument_id.symbol.value, self.book.plan
         if name not in self.open:
-            self.book_unasked(event, "venue")
+            self.book_unasked(event, Reason.VENUE)
             self.report("venue fill", f"order {name} was not one of the strategy's open orders", symbol, _signed(event))
             plan.forget(symbol)
             return
         order, left = self.open[name]
-        if name not in self.awaited and symbol not in plan.waiting:
-            plan.wanted[symbol] = self.book.ledger.held(symbol)  # a newer decision has settled on this
+        if name not in self.awaited:
+            plan.keep_at(symbol, self.book.ledger.held(symbol))  # a newer decision has settled on this
         self._book(order, event, on_time=name in self.awaited)
         if (left := left - _signed(event)) * order.quantity > 0:
             self.open[name] = OpenOrder(order, left)
@@ -146,7 +144,7 @@ class Orders(Stateful):
         self.report(kind, reason, order.symbol, left)
         self._end(name)
 
-    def book_unasked(self, event: OrderFilled, reason: str) -> None:
+    def book_unasked(self, event: OrderFilled, reason: Reason) -> None:
         price = event.last_px.as_double()
         order = self.book.plan.order(event.instrument_id.symbol.value, _signed(event), Quote(price, price), reason)
         self._book(order, event, on_time=False)
@@ -196,11 +194,11 @@ class Orders(Stateful):
                 continue
             instrument = self.listed[order.symbol]
             for size in self._sizes(order):
-                quantity = Quantity.from_decimal_dp(size, instrument.size_precision)
+                quantity = Quantity.from_decimal_dp(abs(size), instrument.size_precision)
                 batch.append(
                     factory.market(instrument.id, side_of(order.quantity), quantity, client_order_id=self._new_id())
                 )
-                self.open[batch[-1].client_order_id.value] = OpenOrder(order, size.copy_sign(order.quantity))
+                self.open[batch[-1].client_order_id.value] = OpenOrder(order, size)
         if batch:
             self.awaited = {one.client_order_id.value for one in batch}
             self._start_timeout()
@@ -215,23 +213,19 @@ class Orders(Stateful):
                 return name
 
     def _sizes(self, order: Order) -> list[Decimal]:
-        """The order in whole steps, and in as many parts as the instrument's largest order makes necessary."""
-        instrument, terms = self.listed[order.symbol], self.book.instruments[order.symbol]
-        size, held = abs(order.quantity), self.book.ledger.held(order.symbol)
-        increment = instrument.size_increment.as_decimal()
-        step = increment if order.quantity == -held else terms.size_step or increment  # an odd lot can be closed
+        """The signed parts in which the order is sent."""
+        terms, held = self.book.instruments[order.symbol], self.book.ledger.held(order.symbol)
+        change, notional = order.quantity, terms.notional(order.quote)
+        assert terms.size_step
+        assert terms.increment
         # Until a sale shows otherwise, its fee is expected in the same currency as that of a purchase.
         coin_fee = self.coin_fee_rates.get("sell", self.coin_fee_rates.get("buy", 0.0))
-        if coin_fee and order.quantity < 0 < held:
-            size = min(size, held / Decimal(1 + 1.01 * coin_fee))
-        steps, value = int(size / step), terms.notional(order.quote)
-        if not steps or (held % increment and float(steps * step) * value < terms.min_notional):
-            return []  # dust that fees have left, which no venue takes
-        largest = instrument.max_quantity.as_double() if instrument.max_quantity else math.inf
-        if instrument.max_notional and value > 0:
-            largest = min(largest, 0.95 * instrument.max_notional.as_double() / value)  # the price may move
-        parts = 1 if largest == math.inf else math.ceil(steps * step / max(in_steps(largest, step), step))
-        return [(steps // parts + (part < steps % parts)) * step for part in range(parts)]
+        if coin_fee and change < 0 < held:
+            held /= Decimal(1 + 1.01 * coin_fee)
+            change = max(change, -held)
+        parts = venue_orders(terms, change, held, notional, terms.size_step)
+        is_dust = held % terms.increment and abs(float(sum(parts))) * notional < terms.min_notional
+        return [] if is_dust else parts  # fees leave dust, which no venue takes
 
     def _start_timeout(self) -> None:
         self._batches += 1

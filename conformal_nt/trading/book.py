@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from enum import StrEnum
 from typing import NamedTuple
 
 from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.instruments import Instruments, in_steps
-from conformal_nt.trading.ledger import FLAT, Ledger
-from conformal_nt.trading.orders import Order, Posting
+from conformal_nt.trading.ledger import Ledger
+from conformal_nt.trading.orders import Order, Posting, Reason
 from conformal_nt.trading.plan import Plan, TradingRules
+from conformal_nt.trading.sizes import FLAT
 
 
 @record("suspended")
@@ -18,6 +20,13 @@ class Suspended(NamedTuple):
 
     quantity: Decimal
     price: float
+
+
+class Standing(StrEnum):
+    SOUND = "sound"
+    MARGIN = "margin"
+    """It is being closed for lack of margin."""
+    RUIN = "ruin"
 
 
 class Book(Stateful):
@@ -32,11 +41,22 @@ class Book(Stateful):
         self.suspended: dict[str, Suspended] = {}
         self.carried: dict[str, Decimal] | None = None  # the positions before today's open, once it has traded
         self.rolling: dict[str, Decimal] = {}
-        self.standing = "sound"  # or "margin" while it is being closed for lack of it, or "ruin" for good
+        self.standing = Standing.SOUND
 
     def fill(self, order: Order, quantity: Decimal, price: float, fee: float) -> None:
         self.plan.note_fill(order, quantity, price, fee)
         self.ledger.fill(order.symbol, quantity, price, fee)
+
+    def leave_unfilled(self, order: Order, left: Decimal) -> None:
+        self.plan.try_again(order)
+        if order.reason == Reason.ROLL and order.symbol in self.rolling:  # what was not closed must not be opened again
+            self.rolling[order.symbol] += left
+        elif order.reason == Reason.ROLL:
+            self.plan.keep_at(order.symbol, self.ledger.held(order.symbol) + left)
+
+    def note_the_open(self) -> None:
+        if self.carried is None:
+            self.carried = dict(self.ledger.positions)
 
     def apply(self, symbol: str, action: CorporateAction) -> list[Posting]:
         """A dividend and a split, on the position carried in. A fraction that the step does not allow is paid out."""
@@ -64,7 +84,7 @@ class Book(Stateful):
         if not (held := self.ledger.held(symbol)):
             return []
         self.suspended[symbol] = Suspended(held, quote.price)
-        return [self.plan.order(symbol, -held, quote, "delisting")]
+        return [self.plan.order(symbol, -held, quote, Reason.DELISTING)]
 
     def resume(self, symbol: str, price: float) -> list[Posting]:
         """A halt is over, and one of the units that were closed would now be worth `price`."""
@@ -75,18 +95,18 @@ class Book(Stateful):
         self.ledger.post(posting, of_a_short=closed.quantity < 0)
         return [posting]
 
-    def check_standing(self) -> str | None:
-        """At a close: "ruin" or "margin" if the book has just fallen so far, and is to be closed at the next open."""
-        ledger, before = self.ledger, self.standing
-        if ledger.equity <= 0 or before == "ruin":
-            self.standing = "ruin"
+    def check_standing(self) -> Standing | None:
+        """At a close: the new standing of a book that has just fallen, and is to be closed at the next open."""
+        ledger, before, self.carried = self.ledger, self.standing, None
+        if ledger.equity <= 0 or before == Standing.RUIN:
+            self.standing = Standing.RUIN
         elif ledger.equity < self.plan.rules.maintenance_margin * ledger.gross:
-            self.standing = "margin"
+            self.standing = Standing.MARGIN
         else:
-            self.standing = "sound"
-        if self.standing in (before, "sound"):
+            self.standing = Standing.SOUND
+        if self.standing in (before, Standing.SOUND):
             return None
-        self.plan.replace({}, {}, "margin")
+        self.plan.replace({}, {}, Reason.MARGIN)
         return self.standing
 
     def roll_out(self, rolled: Mapping[str, Quote]) -> list[Order]:
@@ -97,8 +117,8 @@ class Book(Stateful):
             for symbol, held in self.ledger.positions.items()
             if symbol in rolled and carried.get(symbol, FLAT) * held > 0
         }
-        return [self.plan.order(symbol, -size, rolled[symbol], "roll") for symbol, size in self.rolling.items()]
+        return [self.plan.order(symbol, -size, rolled[symbol], Reason.ROLL) for symbol, size in self.rolling.items()]
 
     def roll_in(self, rolled: Mapping[str, Quote]) -> list[Order]:
         rolling, self.rolling = self.rolling, {}
-        return [self.plan.order(symbol, size, rolled[symbol], "roll") for symbol, size in rolling.items()]
+        return [self.plan.order(symbol, size, rolled[symbol], Reason.ROLL) for symbol, size in rolling.items()]

@@ -23,6 +23,8 @@ class Instrument:
         Quantities are multiples of it. None leaves the choice to `step`.
     min_quantity, min_notional
         The smallest order, in units and in money. An order that closes a position is always allowed.
+    increment, max_quantity, max_notional
+        A real venue's finest quantity, and its largest order in units and in money.
     settles_daily
         A future costs nothing to open, and pays its gains at each close. Anything else is paid for in full.
     shortable, borrow_rate
@@ -33,6 +35,9 @@ class Instrument:
     size_step: Decimal | None = None
     min_quantity: Decimal = Decimal(0)
     min_notional: float = 0.0
+    increment: Decimal | None = None
+    max_quantity: float = math.inf
+    max_notional: float = math.inf
     settles_daily: bool = False
     shortable: bool = True
     borrow_rate: float = 0.0

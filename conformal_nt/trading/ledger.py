@@ -11,8 +11,7 @@ from conformal_nt.arrays import Floats, Ints
 from conformal_nt.state import Stateful, record
 from conformal_nt.trading.instruments import Instruments
 from conformal_nt.trading.orders import Posting
-
-FLAT = Decimal(0)
+from conformal_nt.trading.sizes import FLAT
 
 
 @record("holdings")

@@ -1,10 +1,21 @@
 """What passes between a book and the market. Quantities are signed, and exact decimals."""
 
 from decimal import Decimal
+from enum import StrEnum
 from typing import NamedTuple
 
 from conformal_nt.market.quotes import Quote
 from conformal_nt.state import record
+
+
+class Reason(StrEnum):
+    REBALANCE = "rebalance"
+    MARGIN = "margin"
+    DELISTING = "delisting"
+    ROLL = "roll"
+    VENUE = "venue"
+    """A fill that nobody asked for."""
+    RECONCILED = "reconciled"
 
 
 @record("order")
@@ -15,7 +26,7 @@ class Order(NamedTuple):
     quote: Quote
     fee: float
     """What the run's own costs come to. Another venue may charge something else."""
-    reason: str = "rebalance"
+    reason: Reason = Reason.REBALANCE
 
 
 @record("posting")

@@ -10,12 +10,15 @@ from conformal_nt.market.quotes import Quote
 from conformal_nt.state import Stateful
 from conformal_nt.trading.costs import Costs
 from conformal_nt.trading.instruments import WHOLE, in_steps
-from conformal_nt.trading.ledger import FLAT, Ledger
-from conformal_nt.trading.orders import Order
+from conformal_nt.trading.ledger import Ledger
+from conformal_nt.trading.orders import Order, Reason
+from conformal_nt.trading.sizes import FLAT, increase, is_large_enough, most_gross, reduction, wanted_quantity
 
 MOST_LOST_TO_CONTRACTS = 0.2
+ROOM_FOR_FEES = 0.01  # of the gross: a round's own fees lower the equity, and must not cost each future a contract
 
 type Quotes = Mapping[str, Quote]
+type LastQuote = Callable[[str], Quote]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,8 @@ class TradingRules:
         A book whose equity is under this share of its gross value is closed.
     venue_cash
         Given for a venue that is not our own simulation. It may have less cash than the ledger, and other fees.
+    most_lost_to_contracts
+        The share of the notional that rounding to whole contracts may leave uninvested.
     """
 
     costs: Costs
@@ -41,6 +46,7 @@ class TradingRules:
     max_volume_share: float | None = None
     maintenance_margin: float = 0.0
     venue_cash: Callable[[], float] | None = None
+    most_lost_to_contracts: float = MOST_LOST_TO_CONTRACTS
 
 
 class AccountTooSmall(InputError):
@@ -56,19 +62,8 @@ class Plan(Stateful):
     """
 
     saved = (
-        *(
-            "weights",
-            "wanted",
-            "steps",
-            "leverage",
-            "basket_size",
-            "usual_volume",
-            "volatility",
-            "reason",
-            "unfunded",
-            "rounded_off",
-        ),
-        *("traded", "unfinished", "held_back", "credit", "fee_surprise"),
+        *("weights", "wanted", "steps", "leverage", "basket_size", "usual_volume", "volatility", "reason"),
+        *("unfunded", "rounded_off", "traded", "unfinished", "held_back", "credit", "fee_surprise"),
     )
 
     def __init__(self, sizer: str, ledger: Ledger, rules: TradingRules) -> None:
@@ -80,7 +75,7 @@ class Plan(Stateful):
         self.basket_size = 1
         self.usual_volume: dict[str, float] = {}
         self.volatility: dict[str, float] = {}
-        self.reason = "rebalance"
+        self.reason = Reason.REBALANCE
         self.unfunded: set[str] = set()  # these wait for the proceeds of a sale
         self.rounded_off = 0.0  # the share of equity by which the user's own steps missed the targets
         # Of the present round:
@@ -94,8 +89,13 @@ class Plan(Stateful):
     def waiting(self) -> set[str]:
         return self.weights.keys() | self.wanted.keys()
 
+    @property
+    def sale_waits(self) -> bool:
+        held = self.ledger.held
+        return any(reduction(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting)
+
     def replace(
-        self, weights: dict[str, float], liquidity: Mapping[str, tuple[float, float]], reason: str = "rebalance"
+        self, weights: dict[str, float], liquidity: Mapping[str, tuple[float, float]], reason: Reason = Reason.REBALANCE
     ) -> None:
         """Work towards `weights`, whatever was waiting. Any other position is to be closed.
 
@@ -113,6 +113,26 @@ class Plan(Stateful):
         self.weights.pop(symbol, None)
         self.wanted.pop(symbol, None)
 
+    def drop(self) -> None:
+        """Forget every target."""
+        self.weights, self.wanted = {}, {}
+
+    def keep_at(self, symbol: str, quantity: Decimal) -> None:
+        """Work back to `quantity`, unless the symbol already has a target."""
+        if symbol not in self.waiting:
+            self.wanted[symbol] = quantity
+
+    def try_again(self, order: Order) -> None:
+        """`order` did not fill, so it is worked at its symbol's next price."""
+        self.unfunded.discard(order.symbol)
+        self.held_back.pop(order.symbol, None)
+        if order.reason == Reason.DELISTING:
+            self.weights[order.symbol] = 0.0
+
+    def take_rounded_off(self) -> float:
+        rounded_off, self.rounded_off = self.rounded_off, 0.0
+        return rounded_off
+
     def step(self, symbol: str, quote: Quote, equity: float) -> Decimal:
         instrument = self.instruments[symbol]
         return instrument.step(instrument.notional(quote), equity * (self.leverage or 1.0) / self.basket_size)
@@ -123,7 +143,7 @@ class Plan(Stateful):
         if symbol in self.usual_volume:
             self.usual_volume[symbol] *= ratio
 
-    def order(self, symbol: str, quantity: Decimal, quote: Quote, reason: str | None = None) -> Order:
+    def order(self, symbol: str, quantity: Decimal, quote: Quote, reason: Reason | None = None) -> Order:
         """`reason` is given for an order that the market forces, which has no impact of its own."""
         units = abs(float(quantity))
         fee = self._fee(symbol, units, quote, 0.0 if reason else self.pressure(symbol, units))
@@ -135,37 +155,34 @@ class Plan(Stateful):
             self.volatility[symbol] * math.sqrt(units / self.usual_volume[symbol]) if symbol in self.volatility else 0.0
         )
 
-    def reductions(self, quotes: Quotes, last_price: Callable[[str], float]) -> list[Order]:
+    def reductions(self, quotes: Quotes, last_quote: LastQuote) -> list[Order]:
         """Start a round: turn weights into quantities, and bring positions down towards them."""
-        values = {
-            symbol: float(held)
-            * self.instruments[symbol].multiplier
-            * (quotes[symbol].price if symbol in quotes else last_price(symbol))
-            for symbol, held in self.ledger.positions.items()
-        }
+        values = {symbol: value for symbol, (value, _) in self._valued(quotes, last_quote).items()}
         equity = self.ledger.cash + sum(values.values())
         self._price_targets(quotes, equity)
-        # Increases may take the gross value up to the larger of the equity and the targets. Long only and without
-        # leverage, that is to spend the cash. A short sale's proceeds are not for spending, and it uses as much again.
+
+        # Long only and without leverage, the limit on increases is the cash. A short sale's proceeds are not for
+        # spending, and it uses as much again.
         short = sum(value for symbol, value in values.items() if value < 0 and not self._settles_daily(symbol))
-        self.credit = equity * max(self.leverage - 1 - 1e-9, 0.0) + 2 * short
+        limit = most_gross(self.rules.gross, self.leverage - 1e-9, sale_waits=False)
+        self.credit = equity * (limit - 1) + 2 * short
 
         orders = []
         for symbol, wanted in self.wanted.items():
-            held = self.ledger.held(symbol)
-            if symbol in quotes and _reduces(held, wanted):
-                change = -held if wanted * held < 0 else wanted - held  # a flip goes through zero
-                if change := self._allowed(symbol, change, quotes[symbol]):
-                    orders.append(self.order(symbol, change, quotes[symbol]))
+            change = reduction(self.ledger.held(symbol), wanted) if symbol in quotes else FLAT
+            if change and (change := self._allowed(symbol, change, quotes[symbol])):
+                orders.append(self.order(symbol, change, quotes[symbol]))
         return [order for order in orders if self._is_worth_sending(order)]
 
-    def increases(self, quotes: Quotes) -> list[Order]:
-        """Open and add to positions, as far as the cash allows."""
+    def increases(self, quotes: Quotes, last_quote: LastQuote) -> list[Order]:
+        """Open and add to positions, as far as the cash and the gross allow."""
         changes = {}
         for symbol, wanted in self.wanted.items():
-            held = self.ledger.held(symbol)
-            if symbol in quotes and symbol not in self.unfunded and abs(wanted) > abs(held) and wanted * held >= 0:
-                changes[symbol] = self._allowed(symbol, wanted - held, quotes[symbol])
+            change = increase(self.ledger.held(symbol), wanted) if symbol in quotes else FLAT
+            if change and symbol not in self.unfunded:
+                changes[symbol] = self._allowed(symbol, change, quotes[symbol])
+        if changes and (self.instruments.usual.settles_daily or self.sale_waits):  # where the cash is no limit
+            changes = self._within_gross(changes, quotes, last_quote)
         orders = self._affordable(changes, quotes)
         if self.rules.venue_cash and orders:
             # The largest order goes last, sized from what the others really cost at this venue.
@@ -180,10 +197,7 @@ class Plan(Stateful):
 
     def end_round(self, quotes: Quotes) -> None:
         """Keep only what a later round can do more about."""
-        held = self.ledger.held
-        sale_waits = bool(self.unfunded) and any(
-            _reduces(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting
-        )
+        held, sale_waits = self.ledger.held, bool(self.unfunded) and self.sale_waits
         for symbol in self.wanted.keys() & quotes.keys():
             goes_on = sale_waits if symbol in self.unfunded else symbol in self.unfinished
             if not goes_on or self.wanted[symbol] == held(symbol):
@@ -206,37 +220,36 @@ class Plan(Stateful):
             surprise = fee - self._fee(symbol, abs(float(quantity)), Quote(price, price)) - 0.01
             self.fee_surprise = max(surprise, 0.0) / abs(value)
 
+    def _valued(self, quotes: Quotes, last_quote: LastQuote) -> dict[str, tuple[float, float]]:
+        """Each position's value and the size of its exposure, at the newest price that it has."""
+        valued = {}
+        for symbol, held in self.ledger.positions.items():
+            units, instrument, quote = float(held), self.instruments[symbol], quotes.get(symbol) or last_quote(symbol)
+            valued[symbol] = units * instrument.multiplier * quote.price, abs(units) * instrument.notional(quote)
+        return valued
+
     def _price_targets(self, quotes: Quotes, equity: float) -> None:
         equity = max(equity, 0.0)
         invested = equity * self.rules.gross
         lost_to_contracts = one_of_each = 0.0
         for symbol in sorted(self.weights.keys() & quotes.keys()):
             quote, weight, instrument = quotes[symbol], self.weights[symbol], self.instruments[symbol]
-            notional, held, step = (
-                instrument.notional(quote),
-                self.ledger.held(symbol),
-                self.step(symbol, quote, equity),
-            )
-            target = weight * equity
-            within_band = abs(target - float(held) * notional) < self.rules.band * invested and float(held) * weight > 0
-            if not weight:
-                wanted = FLAT
-            elif within_band or not notional:
-                wanted = held
-            else:
-                wanted = in_steps(target / notional, step)
+            notional, held = instrument.notional(quote), self.ledger.held(symbol)
+            target, step = weight * equity, self.step(symbol, quote, equity)
+            wanted = wanted_quantity(target, held, notional, step, self.rules.band * invested)
             if quote.locked * (wanted - held) > 0:
                 continue  # this price is not to be had, so it sizes nothing
             self.wanted[symbol], self.steps[symbol] = wanted, step
             del self.weights[symbol]
             if target and notional and (instrument.size_step or instrument.min_notional):
-                too_small = abs(target) < max(instrument.min_notional, float(instrument.min_quantity) * notional)
-                missed = abs(target) if too_small else abs(target - float(in_steps(target / notional, step)) * notional)
+                nearest = in_steps(target / notional, step)
+                is_possible = is_large_enough(instrument, nearest, FLAT, notional)
+                missed = abs(target - float(nearest) * notional) if is_possible else abs(target)
                 self.rounded_off += missed / equity
                 if instrument.settles_daily:
                     lost_to_contracts += missed
                     one_of_each += notional * float(step)
-        if lost_to_contracts > MOST_LOST_TO_CONTRACTS * invested:
+        if lost_to_contracts > self.rules.most_lost_to_contracts * invested:
             raise AccountTooSmall(
                 f"with equity of {equity:,.0f}, rounding to whole contracts leaves "
                 f"{lost_to_contracts / invested:.0%} of the notional uninvested (the limit is "
@@ -258,6 +271,22 @@ class Plan(Stateful):
         self.unfinished.add(symbol)
         return room.copy_sign(change)
 
+    def _within_gross(self, changes: dict[str, Decimal], quotes: Quotes, last_quote: LastQuote) -> dict[str, Decimal]:
+        """`changes`, shrunk in proportion to the room that the positions leave."""
+        valued = self._valued(quotes, last_quote).values()
+        equity = self.ledger.cash + sum(value for value, _ in valued)
+        sale_waits = self.sale_waits
+        limit = equity * most_gross(self.rules.gross, self.leverage, sale_waits=sale_waits)
+        room = limit - sum(size for _, size in valued)
+        needed = sum(abs(float(units)) * self.instruments[one].notional(quotes[one]) for one, units in changes.items())
+        if needed <= max(room if sale_waits else room + ROOM_FOR_FEES * limit, 0.0):
+            return changes
+        return {symbol: self._shrunk(symbol, change, max(room, 0.0) / needed) for symbol, change in changes.items()}
+
+    def _shrunk(self, symbol: str, change: Decimal, share: float) -> Decimal:
+        self.unfunded.add(symbol)
+        return in_steps(float(change) * share, self.steps.get(symbol, WHOLE), slack=0.0)
+
     def _affordable(self, changes: dict[str, Decimal], quotes: Quotes) -> list[Order]:
         """Orders for `changes`, shrunk in proportion until they and their fees fit."""
         cash = self.ledger.cash + self.credit
@@ -271,34 +300,27 @@ class Plan(Stateful):
                 return [order for order in orders if self._is_worth_sending(order)]
             share = min(max(cash, 0.0) / cost, 1 - 1e-12)
             for order in paid:
-                step = self.steps.get(order.symbol, WHOLE)
-                changes[order.symbol] = in_steps(float(order.quantity) * share, step, slack=0.0)
-                self.unfunded.add(order.symbol)
+                changes[order.symbol] = self._shrunk(order.symbol, order.quantity, share)
 
     def _outlay(self, order: Order) -> float:
         price = order.quote.price * (1 + self.fee_surprise) + order.quote.slippage
         return abs(float(order.quantity)) * price * self.instruments[order.symbol].multiplier + order.fee
 
     def _is_worth_sending(self, order: Order) -> bool:
-        instrument, size = self.instruments[order.symbol], abs(order.quantity)
+        instrument, held = self.instruments[order.symbol], self.ledger.held(order.symbol)
         if not (instrument.min_notional or instrument.min_quantity or self.rules.costs.minimum):
             return True
-        value = float(size) * instrument.notional(order.quote)
-        flips = self.wanted.get(order.symbol, FLAT) * self.ledger.held(order.symbol) < 0
+        notional, flips = instrument.notional(order.quote), self.wanted.get(order.symbol, FLAT) * held < 0
+        value = abs(float(order.quantity)) * notional
         if order.quantity < 0 and not instrument.settles_daily and value < order.fee and not flips:
             return False  # a minimum fee above a tiny sale's proceeds would overdraw an account that has no cash
-        closes_it = order.quantity == -self.ledger.held(order.symbol)
-        return closes_it or (value >= instrument.min_notional and size >= instrument.min_quantity)
+        return is_large_enough(instrument, order.quantity, held, notional)
 
     def _fee(self, symbol: str, units: float, quote: Quote, pressure: float = 0.0) -> float:
         return self.rules.costs.fee(units, units * self.instruments[symbol].notional(quote), pressure)
 
     def _settles_daily(self, symbol: str) -> bool:
         return self.instruments[symbol].settles_daily
-
-
-def _reduces(held: Decimal, wanted: Decimal) -> bool:
-    return bool(held) and (abs(wanted) < abs(held) or wanted * held < 0)
 
 
 def capital_needed(one_of_each: float, gross: float) -> float:

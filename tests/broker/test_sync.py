@@ -60,8 +60,9 @@ def test_steps_multipliers_and_limits_are_the_brokers_own(mirror):
     mirror.books.set(terms={"*": PERPETUAL} | own)
     assert mirror.sync().messages == ["S1.PY: under the broker's smallest order."]
     value = float(mirror.books.positions()["S0"]) * 10 * mirror.closes["S0"]
-    assert value == pytest.approx(mirror.weights["S0"] * CAPITAL, abs=2)
-    assert (sent(mirror, "S1"), sent(mirror, "S6")[0], len(sent(mirror, "S6"))) == ([], 100, 2)
+    assert value == pytest.approx(mirror.weights["S0"] * CAPITAL / 1.0005, abs=2)  # less the room for fees
+    assert (sent(mirror, "S1"), len(sent(mirror, "S6"))) == ([], 2)
+    assert max(sent(mirror, "S6")) <= 100 < sum(sent(mirror, "S6"))
 
 
 def test_spot_coins_are_read_from_the_wallet_less_the_fee_paid_in_them(mirror):
@@ -210,7 +211,7 @@ def test_naming_another_instrument_for_a_symbol_rolls_the_position(mirror):
 
 
 @pytest.mark.parametrize(
-    ("terms", "cause"), [({"currency": "EUR"}, "in EUR and USD"), (PERPETUAL | {"inverse": True}, "inverse or quanto")]
+    ("terms", "cause"), [({"currency": "EUR"}, "in EUR and USD"), (PERPETUAL | {"inverse": True}, "inverse contract")]
 )
 def test_instruments_that_cannot_be_sized_are_refused(mirror, terms, cause):
     mirror.books.set(terms={"S0": terms})

@@ -3,7 +3,7 @@ import pytest
 
 from conformal_nt import simulate_bars
 from conformal_nt.data.guards import check_booked_labels, check_features
-from conformal_nt.data.inputs import load_inputs
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.rates import read_rates
 from conformal_nt.data.side_tables import read_features

@@ -49,7 +49,9 @@ def a_paper_account_equals_the_backtest(run, market, options, rng, folder):
     for name in TABLES:
         # A rescaled price differs in its last digit, which can move a fee or a dividend by a cent.
         cents = 0.0 if name in ("intervals", "weights") else 1e-5 if name in ("positions", "risk") else 0.05
-        assert_frame_equal(paper.tables[name], run.tables[name], rel_tol=1e-8, abs_tol=cents + 1e-10)
+        unlike = ["price"] if name == "fills" and market.is_futures and market.rebases else []  # by a constant
+        found, expected = (one.tables[name].drop(unlike) for one in (paper, run))
+        assert_frame_equal(found, expected, rel_tol=1e-8, abs_tol=cents + 1e-10)
 
 
 def _awkward_sessions(market, rng):

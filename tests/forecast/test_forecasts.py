@@ -46,14 +46,14 @@ def test_the_dual_quantile_fit_has_scikit_learns_loss(quantile, alpha, first_row
 
 
 @given(st.integers(0, 999), st.integers(1, 9))
-def test_labels_compound_known_returns_and_sum_them_past_a_total_loss(seed, horizon):
+def test_labels_compound_the_returns_that_are_known(seed, horizon):
     rng, labels = np.random.default_rng(seed), Labels(horizon)
-    returns = rng.choice([np.nan, -1.5, -1.0, 0.02, -0.03, 0.4], (30, 3), p=[0.2, 0.03, 0.02, 0.3, 0.3, 0.15])
+    returns = rng.choice([np.nan, -0.9, -1.0, 0.02, -0.03, 0.4], (30, 3), p=[0.2, 0.03, 0.02, 0.3, 0.3, 0.15])
     for session, today in enumerate(returns):
         found = labels.advance(today, ~np.isnan(today))
         if session >= horizon:
             window = np.nan_to_num(returns[session - horizon + 1 : session + 1])
-            expected = np.where((window <= -1).any(0), window.sum(0), (1 + window).prod(0) - 1)
+            expected = (1 + window).prod(0) - 1
             np.testing.assert_allclose(found, expected + 0 * returns[session - horizon], atol=1e-12)
 
 

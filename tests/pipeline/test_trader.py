@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from conformal_nt.assembly import make_trader
-from conformal_nt.data.inputs import load_inputs
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.market.quotes import Quote
 from conformal_nt.pipeline.trader import Closing
 from conformal_nt.settings.run import Settings

@@ -13,8 +13,8 @@ from conformal_nt import InputError, RunError
 from conformal_nt.conformal import Forecast, Intervals
 from conformal_nt.pipeline.schedule import Schedule
 from conformal_nt.sizing import SELECTIONS, SIZERS, Candidates
-from conformal_nt.sizing.constraints import within_group_caps
 from conformal_nt.sizing.cross_section import CrossSection
+from conformal_nt.sizing.limits import Limits
 from conformal_nt.sizing.selections import eligible
 from tests.support.markets import QUICK, favouring, held, noisy_predictions, only, sectors, signed_predictions
 
@@ -237,13 +237,15 @@ def test_group_caps_hold_and_leave_cash_only_when_no_symbol_has_room(data, count
 
     sizes, groups, sides = drawn([1.0, 2.0, 7.0]), drawn([0, 1, 2]), drawn([1, -1] if balanced else [1])
     sizes = np.minimum(sizes / sizes.sum(), max_weight)
-    capped = within_group_caps(sizes, groups, sides, max_group, max_weight, balanced=balanced)
+    limits = Limits(count, max_weight=max_weight, max_group_weight=max_group, balanced=balanced)
+    capped = limits.applied(sizes * sides, count, groups) * sides
     totals = np.bincount(groups, capped)[groups]
     assert totals.max() <= max_group + 1e-9
-    assert 0 < capped.min() <= capped.max() <= max_weight + 1e-9
+    assert 0 <= capped.min() <= capped.max() <= max_weight + 1e-9
+    assert capped.all() or (balanced and len(set(sides)) == 1)
     assert capped.sum() <= sizes.sum() + 1e-9
     if balanced:
-        assert capped @ sides / capped.sum() == pytest.approx(sizes @ sides / sizes.sum())
+        assert capped @ sides == pytest.approx(0, abs=1e-9)
     elif capped.sum() < sizes.sum() - 1e-9:
         assert ((totals > max_group - 1e-9) | (capped > max_weight - 1e-9)).all()
 

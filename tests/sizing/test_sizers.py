@@ -8,7 +8,7 @@ from skfolio.optimization import InverseVolatility, MeanRisk
 import conformal_nt
 from conformal_nt import RunError
 from conformal_nt.sizing import SIZERS
-from conformal_nt.sizing.constraints import constrained
+from conformal_nt.sizing.limits import Limits
 from conformal_nt.testing import check_sizer
 from tests.support.markets import QUICK, favouring, noisy_predictions, only
 
@@ -42,7 +42,9 @@ def test_the_cap_hands_the_excess_to_the_others_and_then_to_cash(raw, cap):
         excess, expected = np.maximum(expected - cap, 0).sum(), np.minimum(expected, cap)
         free = expected * (expected < cap)
         expected += excess * free / (free.sum() or 1)
-    np.testing.assert_allclose(constrained(np.array(raw), cap), np.minimum(expected, cap), atol=1e-9)
+    np.testing.assert_allclose(
+        Limits(1, max_weight=cap).applied(np.array(raw), listed=1), np.minimum(expected, cap), atol=1e-9
+    )
 
 
 def optimised(bars, **parameters):

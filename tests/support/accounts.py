@@ -1,6 +1,7 @@
 """A paper account with a file that the test feeds."""
 
 import polars as pl
+from polars.testing import assert_frame_equal
 
 import conformal_nt
 from tests.support.markets import QUICK, only
@@ -35,7 +36,8 @@ class Feed:
     def assert_equals_backtest(self, bars, **changes):
         paper, tested = conformal_nt.paper_report(self.account), self.backtest(bars, **changes)
         for name in TABLES:
-            assert paper.tables[name].equals(only(tested, name, self.sizer)), name
+            tolerance = 1e-12 if name == "risk" else 0  # a backtest bounds its losses in blocks of sessions
+            assert_frame_equal(paper.tables[name], only(tested, name, self.sizer), rel_tol=0, abs_tol=tolerance)
 
     @property
     def equity(self):

@@ -34,6 +34,7 @@ _USUAL = {
     "applied_split": "stocksplits",
     "dividend": "dividend dividends divcash dividendamount exdividend cashdividend div",
     "delisting_return": "delistingreturn dlret delret",
+    "delisting_delay": "delistingdelay",
     "prediction": "prediction predictions pred ypred yscore yhat forecast predicted predictedreturn score signal",
     "actual": "actual actuals ytrue realized realised actualreturn realizedreturn realisedreturn target y",
     "fold": "fold foldid cvfold",

@@ -21,9 +21,17 @@ from conformal_nt.research.online.stream_tables import StreamTables
 from conformal_nt.settings.run import Settings
 from conformal_nt.settings.spelling import naming_keywords
 from conformal_nt.state import pack, unpack
+from conformal_nt.state.formats import PANEL_FORMAT
+from conformal_nt.state.migrations.panels import upgraded_panel
 
-PANEL_FORMAT = 1
 USUAL = Settings()
+
+
+class UsualHorizon(int):
+    """The default, which unlike a horizon that was chosen is refused for weekly bars."""
+
+
+USUAL_HORIZON = UsualHorizon(USUAL.horizon)
 
 
 class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
@@ -46,7 +54,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        horizon: int = USUAL.horizon,
+        horizon: int = USUAL_HORIZON,
         coverage: float = USUAL.coverage,
         *,
         calibrator: object = USUAL.calibrator,
@@ -187,7 +195,10 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         return loaded
 
     def _settings(self) -> Settings:
-        return Settings.from_options(self.get_params(deep=False) | {"predictions": "given", "curve": False})
+        options = self.get_params(deep=False) | {"predictions": "given", "curve": False}
+        if isinstance(self.horizon, UsualHorizon):
+            del options["horizon"]
+        return Settings.from_options(options)
 
     def _groups(self) -> dict[str, str] | None:
         return None if self.groups is None else {str(symbol): str(group) for symbol, group in self.groups.items()}
@@ -197,9 +208,7 @@ def _read(path: Path) -> dict[str, Any]:
     saved = unpack(path.read_bytes())
     if not isinstance(saved, dict) or "panel_format" not in saved:
         raise InputError(f"{path} is not a saved PanelCalibrator")
-    if saved["panel_format"] > PANEL_FORMAT:
-        raise InputError(f"{path} has format {saved['panel_format']}, newer than {PANEL_FORMAT}: upgrade conformal-nt")
-    return saved
+    return upgraded_panel(saved, path)
 
 
 def _like(given: Source | None, intervals: pl.DataFrame) -> Any:

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.arrays import Floats
+from conformal_nt.data.continuing import NO_BARS, OVERLAP, as_seen, continued_panel
+from conformal_nt.data.guards import typical_size
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded
-from conformal_nt.data.restating import BAR_SCHEMA, OVERLAP, as_seen, on_account_scale
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.forecast.forecaster import UserRows
 from conformal_nt.state import Stateful
@@ -18,29 +19,29 @@ from conformal_nt.state import Stateful
 class StreamTables(Stateful):
     """Each call brings only new rows, so this keeps what later rows need: the last bars, and labels not yet due."""
 
-    saved = ("has_bars", "futures", "has_quantiles", "has_regime", "labels", "labelled", "fold", "regime")
+    saved = ("has_bars", "futures", "has_quantiles", "has_regime", "labels", "labelled", "fold", "regime", "label_size")
 
     def __init__(self) -> None:
         self.has_bars = self.futures = self.has_quantiles = self.has_regime = False
         self.tables = UserTables()
-        self.recent = pl.DataFrame(schema=BAR_SCHEMA).cast({"timestamp": pl.Date})
+        self.recent = NO_BARS
         self.labels: dict[int, dict[str, float]] = {}
         self.labelled: tuple[int, int] | None = None  # the first and last days that have the user's own labels
         self.fold, self.regime = 0, float("nan")
+        self.label_size = 0.0  # what is typical of the last labels that were given
 
-    def continuing(self, bars: Loaded) -> tuple[Panel | None, pl.DataFrame]:
+    def continuing(self, bars: Loaded) -> tuple[Panel, pl.DataFrame]:
         """The bars that are new, on the scale of those before them; and what `recent` will be once they are in."""
         new = as_seen(bars.frame, self.recent, self.futures)
-        if new.is_empty():
-            return None, self.recent
         both = pl.concat([self.recent, new.select(self.recent.columns).cast(self.recent.schema)])
         first_kept = both["timestamp"].unique(maintain_order=True).tail(OVERLAP)[0]
         is_kept = (pl.col("timestamp") >= first_kept) | pl.col("symbol").is_last_distinct()
-        return Panel(on_account_scale(new, self.recent, self.futures), bars.name), both.filter(is_kept)
+        return continued_panel(new, self.recent, self.futures, bars.name), both.filter(is_kept)
 
     def add_labels(self, labels: pl.DataFrame, first_open: int) -> None:
         """Those before `first_open` have been used already."""
         rows = labels.filter(pl.col("timestamp").to_physical() >= first_open).drop_nulls("actual")
+        self.label_size = typical_size(rows["actual"].to_numpy()) or self.label_size
         for day, symbols, values in rows.group_by(pl.col("timestamp").to_physical()).agg("symbol", "actual").rows():
             self.labels.setdefault(day, {}).update(zip(symbols, values, strict=True))
             first, last = self.labelled or (day, day)

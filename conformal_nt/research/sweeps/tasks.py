@@ -12,7 +12,7 @@ from conformal_nt.analysis.performance import Periods, beta_of, measures
 from conformal_nt.analysis.signal import measure_signal
 from conformal_nt.analysis.significance import compare_sizers
 from conformal_nt.arrays import Floats
-from conformal_nt.data.inputs import load_inputs
+from conformal_nt.data.intake import load_inputs
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
 from conformal_nt.research.replay import replay
@@ -33,7 +33,7 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
     if mode == "compare":
         from conformal_nt.research.compare import run_comparison
 
-        results = run_comparison(inputs)
+        results = run_comparison(inputs, bounds_losses=False)
     else:
         results = run_study(inputs)
     periods, cells = results.periods, results.cells

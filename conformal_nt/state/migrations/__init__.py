@@ -6,8 +6,7 @@ The first step in a list takes version 1 to version 2, and so on. To change what
 from collections.abc import Callable
 from typing import Any
 
-from conformal_nt.state.migrations import calibrators
+from conformal_nt.state.migrations.calibrators import STEPS as OF_CALIBRATORS
+from conformal_nt.state.migrations.format_2 import STEPS as OF_TRADERS
 
-MIGRATIONS: dict[str, list[Callable[[dict[str, Any]], dict[str, Any]]]] = {
-    **calibrators.STEPS,
-}
+MIGRATIONS: dict[str, list[Callable[[dict[str, Any]], dict[str, Any]]]] = OF_CALIBRATORS | OF_TRADERS

@@ -8,26 +8,32 @@ from statistics import median
 import numpy as np
 
 from conformal_nt.state.archive import pack, unpack
+from conformal_nt.state.formats import ACCOUNT_FORMAT, require_readable
 from conformal_nt.state.migrations.format_1 import (
     RECENT_SESSIONS,
-    Tree,
     entry_from,
     fill_from,
     labels_from,
     settings_from,
     trader_from,
 )
+from conformal_nt.state.migrations.format_2 import Tree, without_its_bound
+
+
+def is_outdated(connection: sqlite3.Connection, name: object) -> bool:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    require_readable(name, version, ACCOUNT_FORMAT)
+    return bool(version < ACCOUNT_FORMAT)
 
 
 def upgrade_account(connection: sqlite3.Connection) -> None:
     """Bring the account to the present format, wholly or not at all."""
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if version < ACCOUNT_FORMAT:
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
-            for step in STEPS[version - 1 :]:
-                step(connection)
-            connection.execute(f"PRAGMA user_version = {ACCOUNT_FORMAT}")
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        for step in STEPS[version - 1 :]:
+            step(connection)
+        connection.execute(f"PRAGMA user_version = {ACCOUNT_FORMAT}")
 
 
 def hold_real_units(connection: sqlite3.Connection) -> None:
@@ -124,5 +130,16 @@ def _recall_recent_bars(connection: sqlite3.Connection, trader: Tree, sizer: str
     trader["books"][sizer]["plan"]["usual_volume"] = {symbol: median(seen) for symbol, seen in volumes.items()}
 
 
-STEPS = [hold_real_units]
-ACCOUNT_FORMAT = 1 + len(STEPS)
+def set_the_bound_apart(connection: sqlite3.Connection) -> None:
+    """Format 2 kept the loss bound in the trader, no stated returns, and no note of each symbol's last bars."""
+    for column in ("return", "delisting_delay"):
+        connection.execute(f"ALTER TABLE bars ADD COLUMN {column} REAL")
+    for day, packed in connection.execute("SELECT last_day, npz FROM state").fetchall():
+        connection.execute("REPLACE INTO state VALUES (?, ?)", (day, pack(without_its_bound(unpack(packed)))))
+    days: dict[str, list[int]] = defaultdict(list)
+    for day, symbol in connection.execute("SELECT day, symbol FROM bars ORDER BY day"):
+        days[symbol] = [*days[symbol][-1:], day]
+    connection.execute("REPLACE INTO facts VALUES ('last_bar_days', ?)", (json.dumps(days),))
+
+
+STEPS = [hold_real_units, set_the_bound_apart]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+VARIANTS = "__variants__"  # where one old recipe stands for several of today's: the changes for each
 _PARTS_BY_CLASS = {
     "AbsoluteScore": "absolute",
     "ScaledScore": "scaled",
@@ -63,12 +64,24 @@ def add_the_tail_and_the_histogram(state: dict[str, Any]) -> dict[str, Any]:
     # With one more score in the middle, the two tails are bounded exactly when the one threshold was.
     waiting = [np.append(_on_both_sides(scores), 0.0)] if len(scores) else []
     signed = {
-        "pools": {"weights": np.zeros(0), "waiting": waiting, "sessions": 0},
+        "pools": {"weights": np.zeros(4000), "waiting": waiting, "sessions": 0},
         "held": [session | {"values": _on_both_sides(session["values"])} for session in state["held"]],
     }
     windows = (756, 5040) if recipe["window"] == 756 else (recipe["window"],)  # asked for, or the preset's own
     variants = [signed | {"recipe": recipe | {"histogram": True, "window": window}} for window in windows]
-    return state | {"recipe": recipe, "variants": variants}
+    return state | {"recipe": recipe, VARIANTS: variants}
+
+
+def claim_every_label(state: dict[str, Any]) -> dict[str, Any]:
+    """Up to version 3, a scaled score could have labels to come from before it began to judge the forecasts."""
+    if not isinstance(state.get("recipe"), dict) or state["recipe"]["score"] != "scaled":
+        return state
+    score = state["score"]
+    if "skill" not in score:
+        score = add_ranges_and_skill(score) | {"__version__": 2}
+    pending = score["skill"]["pending"]
+    skill = score["skill"] | {"pending": [None] * (len(state["queue"]) - len(pending)) + pending}
+    return state | {"score": score | {"skill": skill}}
 
 
 def add_ranges_and_skill(state: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +120,7 @@ def _on_both_sides(sizes: np.ndarray) -> np.ndarray:
 
 
 STEPS: dict[str, list[Callable[[dict[str, Any]], dict[str, Any]]]] = {
-    "calibrator": [name_the_recipe_and_the_queue, add_the_tail_and_the_histogram],
+    "calibrator": [name_the_recipe_and_the_queue, add_the_tail_and_the_histogram, claim_every_label],
     "scaled score": [add_ranges_and_skill],
     "tracking": [add_the_panels_correction],
 }

@@ -1,11 +1,11 @@
-"""The trader and the journal of format 1, which held whole units at adjusted prices, in today's terms."""
+"""The trader and the journal of format 1, which held whole units at adjusted prices, in the terms of format 2."""
 
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-type Tree = dict[str, Any]
+from conformal_nt.state.migrations.format_2 import Tree
 
 RECENT_SESSIONS, MEMORY = 21, 1000
 FILL_FIELDS = ("day", "sizer", "symbol", "quantity", "price", "fee", "quoted_price", "value", "reason")

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from conformal_nt.errors import InputError
+from conformal_nt.state.formats import STRATEGY_FORMAT, require_readable
 from conformal_nt.state.migrations.format_1 import trader_from
-
-STRATEGY_FORMAT = 2
+from conformal_nt.state.migrations.format_2 import without_its_bound
 
 
 def upgraded_strategy(
@@ -13,8 +12,7 @@ def upgraded_strategy(
 ) -> dict[str, Any]:
     """`multipliers` is None unless the strategy trades futures."""
     version = saved.get("format", 1)
-    if version > STRATEGY_FORMAT:
-        raise InputError(f"the saved strategy has format {version}, newer than {STRATEGY_FORMAT}: upgrade conformal-nt")
+    require_readable("the saved strategy", version, STRATEGY_FORMAT)
     if version == 1:
         # Its units are the venue's, at whatever prices its bars had, so they stay as they are.
         trader = trader_from(saved["desk"], settings, sizer, multipliers, at_quoted_prices=False)
@@ -28,4 +26,4 @@ def upgraded_strategy(
             "holdings": {"outside": {}, "of_other_strategies": {}},
             "sessions": {"has_weekends": False},
         }
-    return saved
+    return saved | without_its_bound(saved["trader"]) if version <= 2 else saved
