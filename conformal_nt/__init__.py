@@ -53,13 +53,13 @@ __all__ += _HOMES
 
 
 def _load(name: str) -> Any:
-    from conformal_nt.settings.spelling import for_python
+    from conformal_nt.settings.signatures import with_options_spelled_out
 
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     found = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     if not isinstance(found, type):
-        found = for_python(found)
+        found = with_options_spelled_out(found)
         found.__module__ = __name__  # where a worker process will find it
     globals()[name] = found
     return found

@@ -9,7 +9,7 @@ from conformal_nt.conformal import PRESETS, Calibrator, QuantileScore, preset
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import day_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.forecast.forecaster import Forecaster
 from conformal_nt.forecast.history import History
 from conformal_nt.forecast.ridge import RankToReturn, Ridge
@@ -46,8 +46,8 @@ def make_trader(
     margin = maintenance_margin(settings, instruments.usual)
     if margin * settings.gross >= 1:
         raise InputError(
-            f"--gross {settings.gross:g} leaves less equity than --maintenance-margin {margin:g}, so the book would be "
-            "closed at once: lower one of them"
+            f"{option('gross', settings.gross)} leaves less equity than {option('maintenance_margin', margin)}, so "
+            "the book would be closed at once: lower one of them"
         )
     costs = Costs(
         settings.cost_bps / 1e4,
@@ -137,7 +137,7 @@ def make_market(settings: Settings, declared_jumps: Collection[tuple[int, str]] 
 def make_portfolios(settings: Settings, instruments: Instruments) -> Portfolios:
     choice = settings.selection_in_force
     is_named = isinstance(choice, str) and choice in SELECTIONS
-    selection = SELECTIONS[choice]() if is_named else load_plugin(choice, "--selection", ("sides",), SELECTIONS)
+    selection = SELECTIONS[choice]() if is_named else load_plugin(choice, option("selection"), ("sides",), SELECTIONS)
     limits = Limits(
         settings.top_k, settings.gross, settings.max_weight, settings.max_group_weight, settings.max_leverage,
         balanced=getattr(selection, "balanced", False),
@@ -156,7 +156,9 @@ def _sizing_rule(choice: Any, settings: Settings, limits: Limits) -> SizingRule:
     budget = target = None
     if isinstance(choice, str) and choice == "risk-budget":
         if settings.target_vol:
-            raise InputError("risk-budget sets its own exposure, which --target-vol would undo: use one of them")
+            raise InputError(
+                f"risk-budget sets its own exposure, which {option('target_vol')} would undo: use one of them"
+            )
         budget = RiskBudget(settings.horizon, settings.loss_budget, settings.breach_rate, settings.max_leverage)
     if settings.target_vol:
         most_gross = settings.gross * settings.max_leverage
@@ -181,14 +183,14 @@ def make_calibrator(settings: Settings) -> Calibrator:
             levels=settings.levels,
             curve=settings.curve is not False,
         )
-    own: Calibrator = load_plugin(settings.calibrator, "--calibrator", ("issue",), PRESETS)
+    own: Calibrator = load_plugin(settings.calibrator, option("calibrator"), ("issue",), PRESETS)
     if (own.horizon, own.coverage) != (settings.horizon, settings.coverage):
         raise InputError(
-            f"--calibrator has horizon {own.horizon} and coverage {own.coverage}, "
+            f"{option('calibrator')} has horizon {own.horizon} and coverage {own.coverage}, "
             f"but the run has {settings.horizon} and {settings.coverage}"
         )
     if settings.tail not in ("both", own.tail) or settings.levels not in ((), own.levels):
-        raise InputError("your own --calibrator sets its own tail and levels: give them to its constructor")
+        raise InputError(f"your own {option('calibrator')} sets its own tail and levels: give them to its constructor")
     return own
 
 
@@ -196,7 +198,7 @@ def make_sizer(choice: Any, settings: Settings) -> Sizer:
     """A fresh sizer from a name, an import path, a user's object or a skfolio optimiser."""
     if isinstance(choice, str) and choice in SIZERS:
         return SIZERS[choice](settings.horizon, settings.coverage)
-    found = load_plugin(choice, "--sizers", ("weights", "fit"), SIZERS)
+    found = load_plugin(choice, option("sizers"), ("weights", "fit"), SIZERS)
     return found if hasattr(found, "weights") else allocator(found)
 
 
@@ -214,18 +216,18 @@ def _point_learner(settings: Settings) -> Learner | None:
         return Ridge()
     from conformal_nt.forecast.estimators import regressor  # scikit-learn takes most of a second to import
 
-    return regressor(_estimator(settings.model, "--model", ("ridge", "gbm")), settings.train_window)
+    return regressor(_estimator(settings.model, option("model"), ("ridge", "gbm")), settings.train_window)
 
 
 def _quantile_learner(settings: Settings) -> Learner:
     from conformal_nt.forecast.estimators import quantile_regressors
 
-    choice = _estimator(settings.quantile_model, "--quantile-model", ("linear", "gbm"))
+    choice = _estimator(settings.quantile_model, option("quantile_model"), ("linear", "gbm"))
     return quantile_regressors(choice, settings.coverage, settings.train_window)
 
 
-def _estimator(choice: Any, option: str, names: tuple[str, ...]) -> Any:
-    return choice if isinstance(choice, str) and choice in names else load_plugin(choice, option, ("fit",), names)
+def _estimator(choice: Any, given_as: str, names: tuple[str, ...]) -> Any:
+    return choice if isinstance(choice, str) and choice in names else load_plugin(choice, given_as, ("fit",), names)
 
 
 def _exact(step: float | None) -> Decimal | None:

@@ -1,12 +1,41 @@
-"""The two ways a job can fail."""
+"""The two ways a job can fail, and how their messages name an option."""
+
+# Characters for private use, which no text of a user's has a reason to hold.
+_AROUND, _BETWEEN = "\uf8f0", "\uf8f1"
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def option(name: str, value: str | float | None = None) -> str:
+    """An option for a message, in the spellings of both the command line and Python.
+
+    A `value` of True turns a switch on, and one in capitals stands for the user's own.
+
+    >>> error = InputError(f"{option('top_k')} is wrong: pass {option('jumps', 'real')} or {option('groups', 'FILE')}")
+    >>> print(error, error.on_command_line, sep="\\n")
+    `top_k` is wrong: pass jumps="real" or groups=...
+    --top-k is wrong: pass --jumps real or --groups FILE
+    """
+    if value is None:
+        spellings = flag(name), f"`{name}`"
+    elif value is True:
+        spellings = flag(name), f"{name}=True"
+    elif isinstance(value, str):
+        spellings = f"{flag(name)} {value}", f"{name}=..." if value.isupper() else f'{name}="{value}"'
+    else:
+        spellings = f"{flag(name)} {value:.12g}", f"{name}={value:.12g}"
+    return _AROUND + _BETWEEN.join(spellings) + _AROUND
 
 
 class Failure(Exception):
-    """Messages are written with the command line's flags. The public functions respell them as keywords."""
+    """Its text names options as keywords, and `on_command_line` as flags. Another error may quote its `message`."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.on_command_line = message
+        parts = [part.split(_BETWEEN) for part in message.split(_AROUND)]
+        super().__init__("".join(part[-1] for part in parts))
+        self.message, self.on_command_line = message, "".join(part[0] for part in parts)
 
 
 class InputError(Failure, ValueError):

@@ -9,13 +9,13 @@ from typing import Any
 from conformal_nt.errors import InputError
 
 
-def load_plugin(choice: Any, option: str, methods: tuple[str, ...], built_in: Iterable[str]) -> Any:
+def load_plugin(choice: Any, given_as: str, methods: tuple[str, ...], built_in: Iterable[str]) -> Any:
     """A fresh object with one of `methods`. `choice` is one, makes one when called, or is the path of either."""
-    found = imported(choice, option, built_in) if isinstance(choice, str) else choice
+    found = imported(choice, given_as, built_in) if isinstance(choice, str) else choice
     if isinstance(found, type) or (callable(found) and not _has_any(found, methods)):
         found = found()
     if not _has_any(found, methods):
-        raise InputError(f"{option}: {choice!r} has no `{methods[0]}` method")
+        raise InputError(f"{given_as}: {choice!r} has no `{methods[0]}` method")
     return copy.deepcopy(found)  # a run learns, and must not change the caller's object
 
 
@@ -29,15 +29,15 @@ def look_in(folder: str) -> None:
         sys.path.append(folder)
 
 
-def imported(path: str, option: str, built_in: Iterable[str]) -> Any:
+def imported(path: str, given_as: str, built_in: Iterable[str]) -> Any:
     module, colon, name = path.partition(":")
     if not (module and colon):
-        raise InputError(f"{option}: expected one of {', '.join(built_in)}, or module:name; the value is {path!r}")
+        raise InputError(f"{given_as}: expected one of {', '.join(built_in)}, or module:name; the value is {path!r}")
     look_in("")  # a console script does not look in the current folder
     try:
         return getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"{option}: cannot load {path!r}: {error}") from error
+        raise InputError(f"{given_as}: cannot load {path!r}: {error}") from error
 
 
 def plugin_name(choice: Any) -> str:

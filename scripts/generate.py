@@ -14,12 +14,13 @@ import typer.main
 import conformal_nt
 from conformal_nt.cli.app import app
 from conformal_nt.cli.options import as_typed
+from conformal_nt.errors import flag
 from conformal_nt.report.run import RunTable
-from conformal_nt.settings.base import flag, option_types
+from conformal_nt.settings.base import option_types
 from conformal_nt.settings.paper import CHANGEABLE, PaperSettings
 from conformal_nt.settings.reading import ReadOptions
 from conformal_nt.settings.run import RISK_OPTIONS, IntervalOptions, Level, Plugin, Settings, SizingOptions, Table
-from conformal_nt.settings.spelling import default_of, description_of, in_keywords
+from conformal_nt.settings.signatures import default_of, description_of
 
 ROOT = Path(__file__).parents[1]
 KEYWORDS, REFERENCE = ROOT / "conformal_nt/settings/keywords.py", ROOT / "docs/reference.md"
@@ -60,7 +61,7 @@ def typed_dict(name: str, parent: str | None, options: list[str]) -> str:
     lines = [f"class {name}({parent or 'TypedDict'}, total=False):"]
     for option in options:
         kind = ("float | " if option == "risk_free" else "") + accepted(option_types(PaperSettings)[option])
-        text = in_keywords(description_of(option))
+        text = description_of(option)
         if default_of(option) not in (None, ()):
             text += f" Default: {default_of(option)!r}."
         lines.append(f'    {option}: "{kind}"' if "Source" in kind else f"    {option}: {kind}")

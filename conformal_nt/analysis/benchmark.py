@@ -12,7 +12,7 @@ from conformal_nt.analysis.performance import UNIVERSE
 from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 
 MOST_DAYS_MISSING = 10
 
@@ -64,7 +64,7 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
     else:
         name, is_future = str(inputs.settings.benchmark), inputs.futures
         if name not in cells.symbols:
-            raise InputError(f"--benchmark: {name!r} is neither a symbol of this run nor a table's file name")
+            raise InputError(f"{option('benchmark')}: {name!r} is neither a symbol of this run nor a table's file name")
         own = (cells.column == cells.symbols.index_of(name)).nonzero()[0]
         days = cells.days.take(cells.row.take(own))
         if not cells.has_bars:
@@ -74,8 +74,9 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
     def between(starts: Ints, ends: Ints, risk_free: Floats) -> Benchmark:
         if len(starts) and (days[0] > starts[0] + MOST_DAYS_MISSING or days[-1] < ends[-1] - MOST_DAYS_MISSING):
             raise InputError(
-                f"--benchmark: {name} runs from {date_of(days[0])} to {date_of(days[-1])}, and the run from "
-                f"{date_of(starts[0])} to {date_of(ends[-1])}. Narrow the run with --start and --end"
+                f"{option('benchmark')}: {name} runs from {date_of(days[0])} to {date_of(days[-1])}, and the run from "
+                f"{date_of(starts[0])} to {date_of(ends[-1])}. Narrow the run with {option('start')} and "
+                f"{option('end')}"
             )
         first, last = (levels.take(np.maximum(days.searchsorted(at, "right") - 1, 0)) for at in (starts, ends))
         return Benchmark(f"benchmark {name}", last / first - 1 + (risk_free if is_future else 0.0))
@@ -98,5 +99,8 @@ def _from_labels(name: str, days: Ints, labels: Floats, starts: Ints) -> Benchma
     found = days.searchsorted(starts).clip(max=len(days) - 1)
     returns = np.where(days.take(found) == starts, labels.take(found), np.nan)
     if len(missing := starts[np.isnan(returns)]):
-        raise InputError(f"--benchmark: {name} has no label on {date_of(missing[0])}; pass --bars, or narrow the run")
+        raise InputError(
+            f"{option('benchmark')}: {name} has no label on {date_of(missing[0])}; pass {option('bars')}, or narrow "
+            "the run"
+        )
     return Benchmark(f"benchmark {name}", returns)

@@ -1,13 +1,11 @@
 """Errors that allow for overlapping labels."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
+from scipy.special import stdtrit
 
 from conformal_nt.arrays import Floats, Ints
-
-Z = NormalDist().inv_cdf(0.975)
 
 
 def variance_of_sum(deviations: Floats, lags: int) -> Floats:
@@ -50,8 +48,5 @@ def slow_wave_test(series: Floats, overlap: int) -> tuple[float, float]:
 
 
 def student(degrees: float | Floats) -> Floats:
-    """The 97.5% point of Student's t, from its series in 1 / degrees. From 3 degrees on it is within 1%."""
-    point: Floats = np.asarray(
-        Z + 2.37227 / degrees + 2.82250 / degrees**2 + 2.55585 / degrees**3 + 1.58953 / degrees**4
-    )
-    return point
+    """The 97.5% point of Student's t."""
+    return np.asarray(stdtrit(degrees, 0.975))

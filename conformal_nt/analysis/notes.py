@@ -16,7 +16,6 @@ from conformal_nt.trading.instruments import Instruments
 
 MOST_ROUNDED_OFF = 0.02
 MOST_NAMED = 8
-IDLE_TRANCHES = "--tranches cannot be honoured without --schedule, because sparse predictions set their own dates"
 
 
 def notes_on(cells: Cells, settings: Settings, periods: Periods | None) -> Iterator[str]:

@@ -19,7 +19,7 @@ from conformal_nt.analysis.tracks import Tracks
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.survey import repairs_table
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.plugins import plugin_name
@@ -65,9 +65,13 @@ class Results:
         schedule = self.pipeline.schedule
         self._tracks = Tracks(cells, self.inputs, self.instruments, self.sessions_per_year, on_bars=schedule.sparse)
         if schedule.tranches > 1 and schedule.is_led:
+            error = InputError(
+                f"{option('tranches')} cannot be honoured without {option('schedule')}, because sparse predictions "
+                "set their own dates"
+            )
             if not may_be_empty:
-                raise InputError(notes.IDLE_TRANCHES)
-            self.warnings.append(f"{notes.IDLE_TRANCHES}.")
+                raise error
+            self.warnings.append(f"{error.on_command_line}.")
         self.notes += notes.fractions_note(tables["fills"], self.instruments)
         self.warnings += [*notes.alarm_warnings(journal), *notes.rounding_warning(journal, cells)]
         if journal.bounds:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtr, chdtrc, xlogy
 
 from conformal_nt.analysis.cells import dates
 from conformal_nt.analysis.coverage import REGIMES, STRESS, regimes_of
@@ -173,8 +174,8 @@ def christoffersen(breached: Bools) -> float:
 def traffic_light(breached: Bools, rate: float) -> str:
     """The Basel zone of the last 250 sessions. At 99% it is yellow from five breaches, and red from ten."""
     recent = breached[-BASEL_SESSIONS:]
-    count, size = int(recent.sum()), len(recent)
-    chance = sum(math.comb(size, k) * rate**k * (1 - rate) ** (size - k) for k in range(count + 1))
+    count = int(recent.sum())
+    chance = bdtr(count, len(recent), rate)
     return "green" if chance < BASEL_YELLOW or not count else "yellow" if chance < BASEL_RED else "red"
 
 
@@ -192,10 +193,9 @@ def _rate(breached: Bools | Ints) -> tuple[int, float]:
 
 
 def _likelihood(breaches: int, sessions: int, rate: float) -> float:
-    parts = ((breaches, rate), (sessions - breaches, 1 - rate))
-    return sum(count * math.log(chance) for count, chance in parts if count)
+    return float(xlogy(breaches, rate) + xlogy(sessions - breaches, 1 - rate))
 
 
 def _chi_square(gain: float) -> float:
     """The p-value of a gain in log-likelihood from one more parameter."""
-    return math.erfc(math.sqrt(max(gain, 0.0)))
+    return float(chdtrc(1, 2 * max(gain, 0.0)))

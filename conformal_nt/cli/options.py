@@ -10,7 +10,8 @@ import msgspec
 import typer
 from typer.core import TyperCommand
 
-from conformal_nt.settings.base import Options, choices, flag, option_types
+from conformal_nt.errors import flag
+from conformal_nt.settings.base import Options, choices, option_types
 from conformal_nt.settings.config_file import options_from, read_toml
 from conformal_nt.settings.run import TABLES
 

@@ -10,7 +10,7 @@ import numpy as np
 from conformal_nt.arrays import Floats, Ints, known
 from conformal_nt.conformal.implied import ImpliedReturns
 from conformal_nt.conformal.sections import Forecast
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.state import Stateful
 
 MARKET_SPAN = 21
@@ -42,7 +42,7 @@ class ByGroup(Pooled):
 
     def assign(self, forecast: Forecast) -> Ints:
         if forecast.groups is None:
-            raise InputError("grouping by the user's groups needs them in every forecast: pass --groups")
+            raise InputError(f"grouping by the user's groups needs them in every forecast: pass {option('groups')}")
         return forecast.groups.copy()
 
 

@@ -9,7 +9,7 @@ from conformal_nt.conformal.groups import ByGroup, ByRegime, BySymbol, Grouping,
 from conformal_nt.conformal.levels import Aci, Fixed, Level, Tracking
 from conformal_nt.conformal.scores import AbsoluteScore, QuantileScore, ScaledScore, Score
 from conformal_nt.conformal.tails import Tail
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 
 
 class Recipe(NamedTuple):
@@ -94,7 +94,7 @@ def preset(
     )
 
 
-def _named[T](option: str, name: str, known: dict[str, T]) -> T:
+def _named[T](keyword: str, name: str, known: dict[str, T]) -> T:
     if name not in known:
-        raise InputError(f"--{option}: expected one of {', '.join(known)}; the value is {name!r}")
+        raise InputError(f"{option(keyword)}: expected one of {', '.join(known)}; the value is {name!r}")
     return known[name]

@@ -15,7 +15,7 @@ from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.data.repairs import on_calendar, with_sound_prices, with_sound_volume
 from conformal_nt.data.returns import RETURNS, with_returns, with_returns_on_bars, without_letter_codes
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
@@ -29,6 +29,7 @@ _ADJUSTMENT = (
     r"adj.*(fac|ratio|coef|mult|clos|pr)|(cum|price|[hq]fq).*fac|^factor$|facpr|^(ajex|trf|retx|dlyretx)|[hq]fq|复权"
     r"|tot.*ret|split|^(?!expected).*div(idend|amt|cash)(?!.*(yield|date))"
 )
+STAMPED_LATE = "Bars run from Tuesday to Saturday, as when stamped at their end, so each is the day before's."
 _DAILY = {
     "open": pl.col("open").first(),
     "high": pl.col("high").max(),
@@ -58,11 +59,16 @@ def read_bars(
     return replace(loaded, frame=loaded.frame.drop("is_lead", strict=False))
 
 
-def read_bars_after(seen: pl.DataFrame, source: Source, options: ReadOptions, *, futures: bool | None) -> Loaded:
-    """As `read_bars`, for a file that may hold only what follows the bars that were `seen`. It keeps their leads."""
+def read_bars_after(
+    seen: pl.DataFrame, source: Source, options: ReadOptions, *, futures: bool | None, were_late: bool = False
+) -> Loaded:
+    """As `read_bars`, for a file that may hold only what follows the bars that were `seen`. It keeps their leads.
+
+    `were_late` says that those came with the note `STAMPED_LATE`, which a few days' rows cannot show.
+    """
     log = Loaded(pl.DataFrame(), name_of(source))
     table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
-    table = _in_canonical_terms(table, log)
+    table = _on_their_own_dates(_in_canonical_terms(table, log), log, seen, were_late)
     if seen.height:
         table = table.holding(with_leads(table.frame, seen, log.name))
     table = with_returns_on_bars(table)
@@ -73,7 +79,7 @@ def read_bars_after(seen: pl.DataFrame, source: Source, options: ReadOptions, *,
     if futures is None:
         signed = signed or bool((table.frame["close"] <= 0).any())
     if not signed:
-        advice = "If these are futures, give their multipliers with --contracts."
+        advice = f"If these are futures, give their multipliers with {option('contracts')}."
         table.refuse(pl.col("close") <= 0, "close", "the close of a stock must be positive", advice)
     table = with_adjusted_closes(with_returns(table, log, signed=signed), log, signed=signed)
     kept = (name for name in (*BAR_VALUES, "return", "split", "dividend", "is_lead") if name in table.names)
@@ -114,9 +120,9 @@ def _refuse_adjustments(table: Table, unread: list[str]) -> None:
                 continue
             raise InputError(
                 f"{table.name}: {name!r} looks like an adjustment, and vendors differ in how and when theirs apply. "
-                f"Say what it is with --columns split={name} (new shares for each old one, on the ex-date), or as "
-                "dividend, return or adj_close. If it is a running factor, add an adj_close column made with it. If "
-                f"the close or the return allows for it, pass --columns ignore={name}."
+                f"Say what it is with {option('columns', f'split={name}')} (new shares for each old one, on the "
+                "ex-date), or as dividend, return or adj_close. If it is a running factor, add an adj_close column "
+                f"made with it. If the close or the return allows for it, pass {option('columns', f'ignore={name}')}."
             )
 
 
@@ -130,7 +136,13 @@ def _in_canonical_terms(table: Table, log: Loaded) -> Table:
         table.refuse(pl.col(_NEXT_FACTOR) <= 0, _NEXT_FACTOR, "an adjustment factor must be positive")
         split = (1 / pl.col(_NEXT_FACTOR)).round_sig_figs(6).shift().over("symbol", order_by="timestamp")
         frame = frame.with_columns(split=pl.coalesce(split, pl.col("^split$"), 1.0))
-    if set(frame["timestamp"].unique().dt.weekday()) == {2, 3, 4, 5, 6}:
-        log.note("Bars run from Tuesday to Saturday, as when stamped at their end, so each is the day before's.")
-        frame = frame.with_columns(pl.col("timestamp").dt.offset_by("-1d"))
     return table.holding(frame.drop(_CRSP, _NEXT_FACTOR, strict=False))
+
+
+def _on_their_own_dates(table: Table, log: Loaded, seen: pl.DataFrame, were_late: bool) -> Table:
+    weekdays, tuesday_to_saturday = set(table.frame["timestamp"].unique().dt.weekday()), {2, 3, 4, 5, 6}
+    is_late = weekdays <= tuesday_to_saturday if were_late else weekdays == tuesday_to_saturday
+    if not is_late or (seen["timestamp"].dt.weekday() == 7).any():  # five days of a market that never closes
+        return table
+    log.note(STAMPED_LATE)
+    return table.holding(table.frame.with_columns(pl.col("timestamp").dt.offset_by("-1d")))

@@ -10,7 +10,7 @@ from conformal_nt.data.bars import read_bars
 from conformal_nt.data.parsing.catalog import write_catalog
 from conformal_nt.data.parsing.source import PARQUET, TEXT, WORKBOOK, Loaded, Source, files_of, fingerprint
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
@@ -27,7 +27,7 @@ def convert_bars(
     if isinstance(source, str | Path):
         inside = target.resolve().is_relative_to(Path(source).expanduser().resolve())
         if inside or (target.exists() and any(target.samefile(file) for file in files_of(source))):
-            raise InputError(f"{out}: writing here would change the source, {source}. Choose another --out.")
+            raise InputError(f"{out}: writing here would change the source, {source}. Choose another {option('out')}.")
     check_target(target)
     bars = read_bars(source, options, futures=None)
     try:
@@ -52,7 +52,9 @@ def check_target(target: Path) -> None:
     if target.is_file() and target.stat().st_size:
         receipt = _receipt(target)
         if not receipt.is_file() or receipt.read_bytes() != fingerprint(target).encode():
-            raise InputError(f"{target}: exists, and is not as this command left it. Move it, or choose another --out.")
+            raise InputError(
+                f"{target}: exists, and is not as this command left it. Move it, or choose another {option('out')}."
+            )
 
 
 def _receipt(target: Path) -> Path:

@@ -9,7 +9,7 @@ import polars as pl
 
 from conformal_nt.data.convert import check_target, convert_bars
 from conformal_nt.data.parsing.source import Loaded
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 
 _COLUMNS = {name.title(): name for name in ("open", "high", "low", "close", "volume")}
 _COLUMNS |= {"Adj Close": "adj_close", "Dividends": "dividend", "Stock Splits": "split"}
@@ -25,10 +25,10 @@ def download_bars(
     wanted = sorted(set(given.replace(",", " ").upper().split()))
     if not wanted:
         raise InputError("name at least one symbol to download")
-    first = _day("--start", start or date(1970, 1, 2))
-    last = _day("--end", end or date.today() - timedelta(days=1))
+    first = _day("start", start or date(1970, 1, 2))
+    last = _day("end", end or date.today() - timedelta(days=1))
     if first > last:
-        raise InputError(f"--start must not be after --end; the values are {first} and {last}")
+        raise InputError(f"{option('start')} must not be after {option('end')}; the values are {first} and {last}")
     try:
         import yfinance
     except ImportError:
@@ -74,8 +74,8 @@ def _as_quoted(history: Any) -> pl.DataFrame:
     return frame.filter(pl.col("close").is_not_null().cum_max())
 
 
-def _day(flag: str, value: date | str) -> date:
+def _day(name: str, value: date | str) -> date:
     try:
         return datetime.fromisoformat(str(value)).date()
     except ValueError:
-        raise InputError(f"{flag}: expected a date such as 2024-01-31; the value is {value!r}") from None
+        raise InputError(f"{option(name)}: expected a date such as 2024-01-31; the value is {value!r}") from None

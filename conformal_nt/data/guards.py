@@ -10,7 +10,7 @@ from conformal_nt.arrays import Floats
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.run import Settings
 
 SAMPLE = 2000
@@ -41,7 +41,11 @@ def matched(predictions: Loaded, panel: Panel, drop: bool, known: Collection[str
     raise InputError(
         f"{predictions.name}: {len(strays)} {kind}(s) match no bar in {panel.name}: {', '.join(strays[:5])}"
         + (", ..." if len(strays) > 5 else "")
-        + (". Pass --drop-unmatched to leave them out" if kept.height else ". No prediction matches a bar")
+        + (
+            f". Pass {option('drop_unmatched', True)} to leave them out"
+            if kept.height
+            else ". No prediction matches a bar"
+        )
     )
 
 
@@ -73,7 +77,7 @@ def check_scale(predictions: Loaded, outcome: float, settings: Settings) -> None
         raise InputError(
             f"{predictions.name}: predictions are typically {forecast:.3g} in size{dated} and returns over "
             f"{settings.horizon} sessions {outcome:.3g}, so intervals would only measure the predictions. "
-            "Give returns as fractions, or pass --prediction-kind score for ranks, z-scores or per cents"
+            f"Give returns as fractions, or pass {option('prediction_kind', 'score')} for ranks, z-scores or per cents"
         )
 
 
@@ -82,7 +86,7 @@ def check_overlap(predictions: Loaded, horizon: int) -> None:
     if (span := _label_span(predictions.frame)) and span > horizon:
         raise InputError(
             f"{predictions.name}: `actual` overlaps as returns over {span} sessions do, and a horizon of "
-            f"{horizon} would use each before it was known: pass --horizon {span}"
+            f"{horizon} would use each before it was known: pass {option('horizon', span)}"
         )
 
 
@@ -97,7 +101,8 @@ def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) 
     if len(dates) >= 20 and dates.select(market_moves).item() < 0.002:
         raise InputError(
             f"{predictions.name}: `actual` has the same centre on every date, as demeaned or ranked labels do, and no "
-            "position earns that. Give plain returns, or pass --bars with --columns ignore=NAME for that column"
+            f"position earns that. Give plain returns, or pass {option('bars')} with "
+            f"{option('columns', 'ignore=NAME')} for that column"
         )
     if panel:
         sample = _sample(frame, panel)
@@ -106,7 +111,7 @@ def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) 
     elif (span := _label_span(frame)) and span < horizon:
         raise InputError(
             f"{predictions.name}: `actual` overlaps as returns over {span} of the file's dates do, and would be "
-            f"booked as returns over {horizon}: pass --horizon {span}, or give the bars"
+            f"booked as returns over {horizon}: pass {option('horizon', span)}, or give the bars"
         )
 
 
@@ -123,8 +128,8 @@ def check_features(features: Loaded, panel: Panel, horizon: int) -> None:
             if likeness > LIKE_THE_FUTURE:
                 raise InputError(
                     f"{features.name}: {feature.name!r} has a rank correlation of {likeness:.2f} with the return over "
-                    f"the next {sessions} session(s), so it holds the future. Leave it out with --columns "
-                    f"ignore={feature.name}"
+                    f"the next {sessions} session(s), so it holds the future. Leave it out with "
+                    f"{option('columns', f'ignore={feature.name}')}"
                 )
 
 
@@ -133,7 +138,8 @@ def check_bar_spacing(panel: Panel, horizon: int, horizon_given: bool) -> None:
     if not horizon_given and len(panel.days) > 2 and (gap := float(np.median(np.diff(panel.days)))) >= 5:
         raise InputError(
             f"{panel.name}: bars are {gap:.0f} days apart and each is a session, so the default horizon of {horizon} "
-            f"would span {gap * horizon / 30.4:.0f} months: pass --horizon, such as --horizon {max(round(30 / gap), 1)}"
+            f"would span {gap * horizon / 30.4:.0f} months: pass {option('horizon')}, such as "
+            f"{option('horizon', max(round(30 / gap), 1))}"
         )
 
 
@@ -202,13 +208,15 @@ def _check_actual(
     off = misfit(labels)
     if not off > 0.05:
         return
-    causes = {f"it matches a horizon of {h}: pass --horizon {h}": ahead(h) for h in range(1, LONGEST_HORIZON + 1)}
+    causes = {
+        f"it matches a horizon of {h}: pass {option('horizon', h)}": ahead(h) for h in range(1, LONGEST_HORIZON + 1)
+    }
     causes["it is in per cent: divide it by 100"] = 100 * labels
     misfits = {cause: np.nan_to_num(misfit(returns), nan=np.inf) for cause, returns in causes.items()}
     cause = min(misfits, key=misfits.__getitem__)
     explained = misfits[cause] < min(off / 3, PLAINLY_OFF)
     if explained or off > limit:
-        advice = "To take outcomes from the bars, leave that column out with --columns ignore=NAME"
+        advice = f"To take outcomes from the bars, leave that column out with {option('columns', 'ignore=NAME')}"
         row = int(np.nanargmax(np.abs(actual - labels)))
         raise InputError(
             f"{name}: `actual` disagrees with the returns in {ahead.panel.name} over {horizon} sessions; for "

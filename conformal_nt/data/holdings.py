@@ -15,7 +15,7 @@ from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.symbols import as_text, with_labels
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 LONG, SHORT = ["long", "l", "buy", "b", "bought"], ["short", "s", "sell", "sold", "sell short"]
@@ -48,7 +48,7 @@ def read_holdings(
     `symbols` are the account's, some of which may look like cash or a total. `cash` overrides what the file says.
     """
     if cash is not None and not math.isfinite(cash):
-        raise InputError(f"--cash must be a finite number; the value is {cash}")
+        raise InputError(f"{option('cash')} must be a finite number; the value is {cash}")
     given, *others = open_tables(source, options, Loaded(pl.DataFrame(), name_of(source)))
     if others:
         raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
@@ -56,7 +56,9 @@ def read_holdings(
     held = with_labels(table.holding(table.frame.filter(kind="position")), "symbol")
     _require_one(table.holding(table.frame.filter(pl.col("kind") != "total")), "account", "Keep the rows of one.")
     counted = (pl.col("kind") == "cash") & (cash is None) | pl.col("symbol").is_in(list(symbols))
-    _require_one(table.holding(table.frame.filter(counted)), "currency", "Convert the cash, and give it with --cash.")
+    _require_one(
+        table.holding(table.frame.filter(counted)), "currency", f"Convert the cash, and give it with {option('cash')}."
+    )
     other_rows = with_labels(table.holding(table.frame.filter(kind="other")), "symbol").frame["symbol"].to_list()
     return Holdings(table.name, _positions(held), _cash(table) if cash is None else cash, other_rows)
 
@@ -84,7 +86,7 @@ def _canonical(table: Table, options: ReadOptions) -> Table:
             if spelling(name) not in _SIDE_OR_KIND:
                 raise InputError(
                     f"{table.name}: {name!r} says that some rows are short. If that is the side of the position, pass "
-                    f"--columns side={name}; if not, --columns ignore={name}."
+                    f"{option('columns', f'side={name}')}; if not, {option('columns', f'ignore={name}')}."
                 )
             table = table.holding(table.frame.with_columns(_lower(table, name).replace(["cash", "margin"], None)))
             found["side"] = name
@@ -122,7 +124,10 @@ def _with_amounts(table: Table, options: ReadOptions) -> Table:
     thousands = r"^[1-9]\d{0,2}\.\d{3}$"
     if table.separator == ";" and not options.decimal and marked.str.contains(thousands).all():
         for name in amounts[:3]:
-            rule, advice = "the point could mark decimals or thousands", "Pass --decimal comma or --decimal point."
+            rule, advice = (
+                "the point could mark decimals or thousands",
+                f"Pass {option('decimal', 'comma')} or {option('decimal', 'point')}.",
+            )
             table.refuse(pl.col(name).str.contains(".", literal=True), name, rule, advice)
     return with_numbers(table, amounts, options)
 
@@ -176,7 +181,7 @@ def _positions(table: Table) -> dict[str, Decimal]:
 
 
 def _cash(table: Table) -> float:
-    advice = "Give the cash with --cash."
+    advice = f"Give the cash with {option('cash')}."
     rows = table.holding(table.frame.filter(kind="cash"))
     quantity, value = pl.col("quantity"), pl.col("market_value")
     rule = "the cash row has a quantity and a value that differ"
@@ -189,16 +194,16 @@ def _cash(table: Table) -> float:
     if len(found) > 1:
         raise InputError(f"{table.name}: the cash is given as both {min(found):,} and {max(found):,}. {advice}")
     if not found:
-        raise InputError(f"{table.name}: there is no cash. Add a row whose symbol is Cash, or give it with --cash.")
+        raise InputError(
+            f"{table.name}: there is no cash. Add a row whose symbol is Cash, or give it with {option('cash')}."
+        )
     return float(found.pop())
 
 
 def _require_one(table: Table, column: str, advice: str) -> None:
     values = table.frame[column].str.to_uppercase()
-    for first in values.drop_nulls().head(1):
-        table.refuse(
-            values != first, column, f"the holdings must have one {column}, and an earlier row has another", advice
-        )
+    rule = f"the holdings must have one {column}, and an earlier row has another"
+    table.refuse(values != values.forward_fill().shift(), column, rule, advice)
 
 
 def _lower(table: Table, name: str) -> pl.Series:

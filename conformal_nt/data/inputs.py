@@ -15,7 +15,7 @@ from conformal_nt.data.rates import read_rates
 from conformal_nt.data.side_tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.universe import read_universe
 from conformal_nt.data.user_tables import Series, UserTables
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.run import Settings, as_rate
 
 HIGHEST_RATE = 0.5
@@ -88,7 +88,7 @@ def read_risk_free(inputs: Inputs) -> dict[str, Loaded]:
     rate = as_rate(settings.risk_free) or 0.0
     if not abs(rate) <= HIGHEST_RATE:
         raise InputError(
-            f"--risk-free: a yearly rate is a fraction such as 0.04, or 4%; the value is {settings.risk_free}"
+            f"{option('risk_free')}: a yearly rate is a fraction such as 0.04, or 4%; the value is {settings.risk_free}"
         )
     inputs.rate = lambda day: rate
     return {}
@@ -121,4 +121,6 @@ def describe_sources(bars: Source | None, settings: Settings, **others: Source) 
 
 def require_contracts(inputs: Inputs) -> None:
     if inputs.panel and inputs.panel.futures and inputs.multipliers is None:
-        raise InputError(f"{inputs.panel.name} has a backadj_close column, so it holds futures: pass --contracts FILE")
+        raise InputError(
+            f"{inputs.panel.name} has a backadj_close column, so it holds futures: pass {option('contracts', 'FILE')}"
+        )

@@ -25,10 +25,9 @@ from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.survey import declared_jumps
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.forecast.history import DEPTH
 from conformal_nt.pipeline.pipeline import Pipeline
-from conformal_nt.settings.base import flag
 from conformal_nt.settings.run import Settings
 
 type Dated = Mapping[str, Loaded]
@@ -62,15 +61,16 @@ def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -
 def first_rows(inputs: Inputs, dated: Dated) -> dict[str, Loaded]:
     """`dated`, without any predictions that are to be dropped, once it and `inputs.panel` are fit to start from."""
     settings, panel = inputs.settings, inputs.panel
-    for option in ("min_traded_value", "impact", "max_volume_share"):
-        if getattr(settings, option) and not (panel and "volume" in panel.columns):
-            raise InputError(f"{flag(option)} needs bars with a volume")
+    for name in ("min_traded_value", "impact", "max_volume_share"):
+        if getattr(settings, name) and not (panel and "volume" in panel.columns):
+            raise InputError(f"{option(name)} needs bars with a volume")
     if panel:
         check_bar_spacing(panel, settings.horizon, settings.is_given("horizon"))
         symbol_of_benchmark = None if "benchmark" in settings.tables else settings.benchmark
         if symbol_of_benchmark not in (None, *panel.symbols):
             raise InputError(
-                f"--benchmark: {settings.benchmark!r} is neither a symbol of {panel.name} nor a table's file name"
+                f"{option('benchmark')}: {settings.benchmark!r} is neither a symbol of {panel.name} nor a table's "
+                "file name"
             )
     elif "predictions" in dated and "actual" in dated["predictions"].frame.columns:
         check_overlap(dated["predictions"], settings.horizon)
@@ -134,13 +134,13 @@ def require_some_symbols(inputs: Inputs, dated: Dated, symbols: Collection[str],
         if role in dated:
             _require_a_symbol(dated[role], symbols, source)
     if inputs.settings.instruments is not None and inputs.terms.keys().isdisjoint(symbols):
-        raise InputError(f"--instruments: it gives terms for no symbol of {source}")
+        raise InputError(f"{option('instruments')}: it gives terms for no symbol of {source}")
 
 
-def require_all(symbols: Iterable[str], source: str, listed: Mapping[str, Any] | None, option: str, what: str) -> None:
+def require_all(symbols: Iterable[str], source: str, listed: Mapping[str, Any] | None, name: str, what: str) -> None:
     if listed is not None and (missing := [symbol for symbol in symbols if symbol not in listed]):
         raise InputError(
-            f"{flag(option)}: {len(missing)} symbol(s) of {source} have no {what}: {', '.join(missing[:5])}"
+            f"{option(name)}: {len(missing)} symbol(s) of {source} have no {what}: {', '.join(missing[:5])}"
         )
 
 
@@ -181,5 +181,5 @@ def _until(loaded: Loaded, end: datetime.date | None) -> Loaded:
     if end is None:
         return loaded
     if (frame := loaded.frame.filter(pl.col("timestamp") <= end)).is_empty():
-        raise InputError(f"{loaded.name} starts on {loaded.frame['timestamp'][0]}, after --end {end}")
+        raise InputError(f"{loaded.name} starts on {loaded.frame['timestamp'][0]}, after {option('end', str(end))}")
     return replace(loaded, frame=frame, rows=[rows.filter(pl.col("timestamp") <= end) for rows in loaded.rows])

@@ -12,7 +12,7 @@ from conformal_nt.data.parsing.columns import match_columns
 from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.survey import declared_jumps, require_settled
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.market.jumps import Jump, JumpJudge, suspects
 from conformal_nt.market.market import Market
 from conformal_nt.settings.run import Settings
@@ -22,7 +22,9 @@ def read_levels(source: Source, settings: Settings) -> Loaded:
     """`timestamp` and `value`: the growth of 1, with any dividends in the file, repaired as all bars are."""
     loaded = read_bars(_with_a_symbol(source, settings), settings.replace(wide=True, calendar=None))
     if (count := loaded.frame["symbol"].n_unique()) > 1:
-        raise InputError(f"--benchmark: {loaded.name} has {count} symbols or columns of numbers, and must have one")
+        raise InputError(
+            f"{option('benchmark')}: {loaded.name} has {count} symbols or columns of numbers, and must have one"
+        )
     panel, returns = Panel(loaded.frame, loaded.name), []
     market, jumps = Market(JumpJudge(settings.jumps, declared_jumps(settings.jumps, panel))), list[Jump]()
     for bars in panel:

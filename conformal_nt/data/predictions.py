@@ -10,7 +10,7 @@ from conformal_nt.data.parsing.runlog import best_predictions, registry_of
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.parsing.wide import stacked
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 _VALUES = ("prediction", "actual", "fold", "q_lower", "q_upper")
@@ -23,7 +23,10 @@ def read_predictions(source: Source, options: ReadOptions = DEFAULT_READING) -> 
         source, choice = best_predictions(registry, options)
         notes.append(choice)
     elif options.label or options.family:
-        raise InputError(f"{name_of(source)}: --label and --family choose from a run log, a folder with a registry.db")
+        raise InputError(
+            f"{name_of(source)}: {option('label')} and {option('family')} choose from a run log, a folder with a "
+            "registry.db"
+        )
     log = Loaded(pl.DataFrame(), name_of(source), notes=notes)
 
     def pick(table: Table, date: str) -> Table:

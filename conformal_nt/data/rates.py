@@ -10,7 +10,7 @@ from conformal_nt.data.parsing.keyed import one_row_each, read_rows, renamed, wi
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.side_tables import series_column
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 UNITS = ("fraction", "percent", "daily-fraction", "daily-percent")
@@ -22,7 +22,7 @@ _FRED = r"dtb\d+(wk|yr)?|d?gs\d+(mo?)?|tb\d+ms|dff|effr|fedfunds|sofr"
 def read_rates(source: Source, options: ReadOptions, unit: str | None) -> tuple[Loaded, str]:
     """`timestamp, value` as yearly fractions, and the unit: `unit` itself, or the one that the file settles."""
     if unit is not None and unit not in UNITS:
-        raise InputError(f"--risk-free-unit: expected one of {', '.join(UNITS)}; the value is {unit!r}")
+        raise InputError(f"{option('risk_free_unit')}: expected one of {', '.join(UNITS)}; the value is {unit!r}")
     log = Loaded(pl.DataFrame(), name_of(source))
     names: list[str] = []
 
@@ -56,6 +56,7 @@ def _settled_unit(frame: pl.DataFrame, column: str, name: str) -> str:
         if "daily" not in column and re.search("fraction|decimal", column):
             return "fraction"
     raise InputError(
-        f"{name}: the highest rate is {highest:g}, and nothing in the file says in what unit: pass --risk-free-unit "
-        "fraction or percent for yearly rates, or daily-fraction or daily-percent for rates per session"
+        f"{name}: the highest rate is {highest:g}, and nothing in the file says in what unit: pass "
+        f"{option('risk_free_unit')} fraction or percent for yearly rates, or daily-fraction or daily-percent for "
+        "rates per session"
     )

@@ -6,7 +6,7 @@ from functools import cache
 import polars as pl
 
 from conformal_nt.data.parsing.source import Loaded
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 
 _FAR_OUTSIDE = 0.05
 _LONGEST_CLOSURE = timedelta(days=60)
@@ -57,7 +57,9 @@ def calendar_name(name: str) -> str:
 
     names = {known.lower(): known for known in exchange_calendars.get_calendar_names()}
     if name.lower() not in names:
-        raise InputError(f"--calendar: expected an exchange_calendars name such as XNYS or CMES; the value is {name!r}")
+        raise InputError(
+            f"{option('calendar')}: expected an exchange_calendars name such as XNYS or CMES; the value is {name!r}"
+        )
     return str(names[name.lower()])
 
 
@@ -93,7 +95,7 @@ def on_calendar(frame: pl.DataFrame, name: str, log: Loaded) -> pl.DataFrame:
     log.record("bars_off_calendar_dropped", frame.filter(dropped), close)
     kept = frame.with_columns(after_drop=dropped.shift().over("symbol")).filter(~dropped)
     if kept.is_empty():
-        raise InputError(f"{log.name}: no bar from {first} to {last} falls on a session of --calendar {name}")
+        raise InputError(f"{log.name}: no bar from {first} to {last} falls on a session of {option('calendar', name)}")
     log.count("sessions_without_bars", len({*sessions} - {*days["timestamp"]}))
     if "return" in kept.columns:
         spanning = pl.col("adj_close").pct_change().over("symbol")

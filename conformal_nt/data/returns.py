@@ -4,7 +4,7 @@ import polars as pl
 
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.parsing.table import Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 
 RETURNS = ("return", "previous_close")
 _CODED = "^(return|delisting_return)$"
@@ -67,7 +67,9 @@ def with_returns(table: Table, log: Loaded, *, signed: bool) -> Table:
         derived=pl.col("adj_close").is_null().all().over("symbol"),
     )
     change, adjusted_change, derived = pl.col("change"), pl.col("adjusted_change"), pl.col("derived")
-    advice = "Give each bar's total return as a fraction, or leave the column out with --columns ignore=NAME."
+    advice = (
+        f"Give each bar's total return as a fraction, or leave the column out with {option('columns', 'ignore=NAME')}."
+    )
     if fault := _fault(frame):
         if frame["derived"].any():
             raise InputError(f"{table.name}: judged by the closes, the {given[0]} column {fault}. {advice}")
@@ -78,7 +80,7 @@ def with_returns(table: Table, log: Loaded, *, signed: bool) -> Table:
     # Beside an adjusted close, a return may repeat it or be the price's change. Anything else contradicts it.
     agrees = (_RETURN - adjusted_change).abs() < 2 * _ROUNDING + _CENT / pl.col("adj_close")
     rule = f"the {given[0]} column and the adjusted close give different returns"
-    advice = "Leave one of them out with --columns ignore=NAME."
+    advice = f"Leave one of them out with {option('columns', 'ignore=NAME')}."
     table.refuse(~agrees & ((_RETURN - change).abs() > 2 * _ROUNDING + _CENT / _CLOSE), given[0], rule, advice)
 
     log.record(

@@ -20,7 +20,7 @@ from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
 from conformal_nt.data.parsing.symbols import with_labels
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 TERMS = ("size_step", "min_notional", "shortable", "borrow_bps")
@@ -42,7 +42,7 @@ def read_features(source: Source, options: ReadOptions = DEFAULT_READING) -> Loa
             if re.fullmatch(_LABEL, spelling(name)):
                 raise InputError(
                     f"{table.name}: {name!r} is named as a label, and a model that saw it would know the future. "
-                    f"Leave it out with --columns ignore={name}, or rename it if it is known on its date."
+                    f"Leave it out with {option('columns', f'ignore={name}')}, or rename it if it is known on its date."
                 )
         if text := [name for name in _besides_keys(table, date, options) if name not in features]:
             log.note(f"These columns do not hold numbers and are not used as features: {', '.join(text)}.")
@@ -79,8 +79,8 @@ def read_contracts(source: Source, options: ReadOptions = DEFAULT_READING) -> di
     table.refuse(pl.col("multiplier").fill_null(0) <= 0, "multiplier", "a multiplier must be positive")
     if "currency" in table.names:
         currencies = table.frame["currency"].cast(pl.String).str.strip_chars().str.to_uppercase().replace("", None)
-        for first in currencies.drop_nulls().head(1):
-            rule = f"all contracts must be in one currency, and the first is in {first}"
+        if first := currencies.drop_nulls().first():
+            rule = f"all contracts must be in one currency, and the first is in {first!s}"
             table.refuse(currencies != first, "currency", rule, "Convert their prices, or leave them out.")
     return dict(_consistent(table, "multiplier").rows())
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from conformal_nt.data.panel import Panel
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import Jump, JumpJudge, Policy, suspects
 from conformal_nt.market.market import Market
@@ -70,10 +70,12 @@ def require_settled(suspect: Sequence[Jump], name: str, futures: bool) -> None:
         return
     listed = [f"{jump.symbol} {math.expm1(jump.move):+,.0%} on {date_of(jump.day)}" for jump in suspect[:MOST_LISTED]]
     more = f", and {len(suspect) - MOST_LISTED} more (see `data check`)" if len(suspect) > MOST_LISTED else ""
-    otherwise = "correct or remove those rows" if futures else "--jumps splits if they are splits or bad prices"
+    otherwise = (
+        "correct or remove those rows" if futures else f"{option('jumps', 'splits')} if they are splits or bad prices"
+    )
     raise InputError(
         f"{name}: the bars cannot show whether {len(suspect)} jump(s) are real: {', '.join(listed)}{more}. "
-        f"Pass --jumps real if they are, or {otherwise}"
+        f"Pass {option('jumps', 'real')} if they are, or {otherwise}"
     )
 
 

@@ -56,7 +56,8 @@ def _spells(table: Table, options: ReadOptions, log: Loaded) -> pl.DataFrame:
     for side, default in (("start", ALWAYS), ("end", FOR_EVER)):
         own = dates.filter(side=side).select(LINE, pl.col("timestamp").alias(side))
         spells = spells.join(own, LINE, "left", maintain_order="left").with_columns(pl.col(side).fill_null(default))
-    for symbol, start, end in spells.filter(pl.col("end") < pl.col("start")).select(SPELL).rows():
+    if (backwards := spells.filter(pl.col("end") < pl.col("start"))).height:
+        symbol, start, end = backwards.select(SPELL).row(0)
         raise InputError(f"{table.name}: the spell of {symbol} ends on {end}, before its start on {start}")
     return spells
 

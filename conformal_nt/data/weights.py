@@ -47,7 +47,8 @@ def read_weights(source: Source, options: ReadOptions = DEFAULT_READING) -> Load
     books = [one_row_each(table.holding(rows), options, log, strict=True) for rows in table.frame.partition_by("sizer")]
     frame = pl.concat([book.frame.select("timestamp", "symbol", "sizer", "weight") for book in books])
     gross = frame.group_by("sizer", "timestamp", maintain_order=True).agg(pl.col("weight").abs().sum())
-    for book, date, total in gross.filter(pl.col("weight") > MOST_GROSS).head(1).rows():
+    if (too_large := gross.filter(pl.col("weight") > MOST_GROSS)).height:
+        book, date, total = too_large.row(0)
         raise InputError(
             f"{log.name}: weights are shares of equity, such as 0.05 or 5%, but those of {book!r} on {date} add up to "
             f"{total:,.0f} in size, and the limit is {MOST_GROSS}"

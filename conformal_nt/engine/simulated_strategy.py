@@ -48,7 +48,8 @@ class SimulatedStrategy(GuardedStrategy):
 
     def raise_if_failed(self) -> None:
         super().raise_if_failed()
-        for order, _ in self._working.values():
+        if self._working:
+            order = next(iter(self._working.values())).order
             raise RunError(f"the venue never filled the order for {order.quantity:+f} {order.symbol}")
 
     @guarded

@@ -25,7 +25,7 @@ from nautilus_trader.model import (
 )
 
 from conformal_nt.engine.conventions import side_of
-from conformal_nt.errors import InputError, RunError
+from conformal_nt.errors import InputError, RunError, option
 from conformal_nt.trading.instruments import WHOLE, Instrument
 from conformal_nt.trading.ledger import Ledger
 from conformal_nt.trading.orders import Order, Traded
@@ -160,7 +160,9 @@ class VenueAccount:
         listing = self.listings[symbol]
         lots = max(abs(units) / listing.lot, WHOLE.scaleb(-listing.size_precision))
         if lots > LARGEST:
-            raise InputError(f"an order for {units:.3g} {symbol} is more than the engine can hold: lower --cash")
+            raise InputError(
+                f"an order for {units:.3g} {symbol} is more than the engine can hold: lower {option('cash')}"
+            )
         self._orders += 1
         self._most_lots[symbol] = max(self._most_lots[symbol], float(lots))
         self._turnover += abs(float(units) * worth)

@@ -10,7 +10,7 @@ from nautilus_trader.model import InstrumentClass
 
 from conformal_nt.assembly import usual_instrument, with_terms
 from conformal_nt.data.inputs import Inputs
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.trading.instruments import Instrument, Instruments
 from conformal_nt.trading.sizes import FLAT
 
@@ -49,7 +49,9 @@ def _terms(instrument: Any, usual: Instrument, inputs: Inputs, can_short: bool) 
     symbol, settings = instrument.id.symbol.value, inputs.settings
     multiplier, increment = instrument.multiplier.as_double(), instrument.size_increment.as_decimal()
     if (stated := (inputs.multipliers or {}).get(symbol, multiplier)) != multiplier:
-        raise InputError(f"--contracts gives {symbol} a multiplier of {stated:g}, and the engine {multiplier:g}")
+        raise InputError(
+            f"{option('contracts')} gives {symbol} a multiplier of {stated:g}, and the engine {multiplier:g}"
+        )
     is_borrowed = instrument.instrument_class not in DERIVATIVES or settings.borrow_bps is not None
     own = replace(
         usual,

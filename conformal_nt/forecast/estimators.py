@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController
 
 from conformal_nt.arrays import Floats
-from conformal_nt.errors import InputError, RunError
+from conformal_nt.errors import InputError, RunError, option
 from conformal_nt.forecast.quantile import LinearQuantileRegressor
 from conformal_nt.state import Stateful
 
@@ -124,5 +124,5 @@ def _at_quantile(model: Any, quantile: float) -> Any:
     losses = _parameters(model, "loss")
     keys = list(_parameters(model, "quantile")) or [key.removesuffix("loss") + "alpha" for key in losses]
     if not keys or any(loss != "quantile" for loss in losses.values()):
-        raise InputError(f"--quantile-model: {model!r} needs a `quantile` parameter or loss='quantile'")
+        raise InputError(f"{option('quantile_model')}: {model!r} needs a `quantile` parameter or loss='quantile'")
     return clone(model).set_params(**dict.fromkeys(keys, quantile))

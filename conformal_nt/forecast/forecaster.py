@@ -36,14 +36,12 @@ class Predicted(NamedTuple):
 
 
 class Forecaster(Stateful):
-    """
-    Parameters
-    ----------
-    point
-        Forecasts returns from features or, where the user gives scores, from their ranks. None passes the user's own
-        predictions on.
-    quantiles
-        Forecasts the two quantiles, where the calibrator needs them and the user gives none.
+    """Gives each session's forecasts.
+
+    Args:
+        point: Forecasts returns from features or, where the user gives scores, from their ranks. None passes the user's
+            own predictions on.
+        quantiles: Forecasts the two quantiles, where the calibrator needs them and the user gives none.
     """
 
     saved = ("point", "quantiles")

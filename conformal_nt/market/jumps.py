@@ -109,14 +109,12 @@ class Jump(NamedTuple):
 
 
 class JumpJudge(Stateful):
-    """
-    Parameters
-    ----------
-    policy
-        With "real" no price is ever repaired. With "splits", an unsettled jump is a change of scale if it is
-        twentyfold, at a split ratio, or among `declared`.
-    declared
-        The days and symbols of further jumps that the user has said are not real.
+    """Decides what a large move was.
+
+    Args:
+        policy: With "real" no price is ever repaired. With "splits", an unsettled jump is a change of scale if it is
+            twentyfold, at a split ratio, or among `declared`.
+        declared: The days and symbols of further jumps that the user has said are not real.
     """
 
     saved = ("last",)

@@ -12,7 +12,7 @@ from conformal_nt.data.inputs import describe_sources, require_contracts
 from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.survey import require_settled, survey
 from conformal_nt.days import date_of, day_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import JumpJudge, Policy, suspects
 from conformal_nt.market.market import Market
@@ -20,7 +20,6 @@ from conformal_nt.paper.account import Account
 from conformal_nt.paper.feed import Arrivals, Feed
 from conformal_nt.paper.readiness import closing_time
 from conformal_nt.paper.store import Store, created, opened, read_record, require_account, run_lock
-from conformal_nt.settings.base import flag
 from conformal_nt.settings.keywords import PaperKeywords, PaperRunKeywords
 from conformal_nt.settings.paper import CHANGEABLE, NOT_ON_PAPER, PaperSettings
 
@@ -48,7 +47,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
     path, settings = Path(account), PaperSettings.from_options({**options, "sizers": (sizer,), "all_starts": False})
     settings = settings.replace(**_stored_paths(settings))
     with created(path) as store:
-        _note_the_terms(store, _absolute("BARS", bars), settings)
+        _note_the_terms(store, _absolute("bars", bars), settings)
         new = Account(store)
         _warm_up(new)
         is_warm = new.books().trader.pipeline.schedule.calibrated
@@ -87,7 +86,7 @@ def paper_run(
             except InputError as error:
                 if not follow:
                     raise
-                update = Update(0, 0, None, [f"Not read, and will be tried again: {error}"], "waiting")
+                update = Update(0, 0, None, [f"Not read, and will be tried again: {error.on_command_line}"], "waiting")
             if update.sessions or update.messages != last:
                 on_update(update)
             if not follow:
@@ -180,7 +179,7 @@ def _play(account: Account, arrivals: Arrivals) -> int:
 
 def _change(store: Store, bars: str | Path | None, reading: dict[str, Any]) -> None:
     if bars is not None:
-        store.note(bars=_absolute("--bars", bars))
+        store.note(bars=_absolute("bars", bars))
     if reading:
         PaperSettings.check_names(reading)
         stored = store.facts().settings
@@ -188,7 +187,7 @@ def _change(store: Store, bars: str | Path | None, reading: dict[str, Any]) -> N
         for name in reading:
             is_open = name in CHANGEABLE and not (name == "risk_free_unit" and stored[name])
             if not is_open and changed[name] != stored.get(name):
-                raise InputError(f"{flag(name)} was fixed at `paper init`, and the account's past rests on it")
+                raise InputError(f"{option(name)} was fixed at `paper init`, and the account's past rests on it")
         store.note(settings=changed)
 
 
@@ -200,5 +199,5 @@ def _stored_paths(settings: PaperSettings) -> dict[str, str]:
 
 def _absolute(role: str, source: Any) -> str:
     if not isinstance(source, str | Path):
-        raise InputError(f"a paper account reads `{role}` afresh at each run, so it must be a file, not a frame")
+        raise InputError(f"a paper account reads {option(role)} afresh at each run, so it must be a file, not a frame")
     return str(Path(source).expanduser().absolute())

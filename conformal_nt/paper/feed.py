@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from conformal_nt.data.bars import read_bars_after
+from conformal_nt.data.bars import STAMPED_LATE, read_bars_after
 from conformal_nt.data.continuing import OVERLAP, as_seen, continued_panel, corrected, late_exits
 from conformal_nt.data.inputs import Inputs, read_tables, use_tables
 from conformal_nt.data.intake import KEYS, check_recent_months, in_first_form, later_rows, rows_between
@@ -56,7 +56,13 @@ class Feed:
             _wait(account, f"{path} has no final line break and changed in the last minute, so it may be half written")
             return None
         seen, inputs = _seen_bars(account), Inputs(account.settings)
-        bars = read_bars_after(seen, account.facts.bars, account.settings, futures=account.futures)
+        bars = read_bars_after(
+            seen,
+            account.facts.bars,
+            account.settings,
+            futures=account.futures,
+            were_late=STAMPED_LATE in account.facts.notes,
+        )
         inputs.take("bars", bars)
         dated = read_tables(inputs)
         if account.files() != files:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conformal_nt.atomic import locked
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.execution.connection import ConnectFunction, Connection
 from conformal_nt.execution.decision import Decision
 from conformal_nt.paper.account import Account
@@ -23,19 +23,16 @@ def broker_connect(account: str | Path, function: str, *, capital: float, report
 
     Connecting again changes these, and keeps the record of orders and positions.
 
-    Parameters
-    ----------
-    function
-        As `module:name`. It is given a `LiveNodeBuilder`, and adds a data client and an execution client. It may
-        return a dict of the account's symbols and the broker's instrument ids. Only its name is stored.
-    capital
-        What a weight of 1 stands for today, in the instruments' currency. It then moves with the account's equity.
-    report_lag
-        The most seconds by which the broker's reports trail its fills. An order that is neither answered nor reported
-        is waited for this long, and then taken as never received.
+    Args:
+        function: As `module:name`. It is given a `LiveNodeBuilder`, and adds a data client and an execution client. It
+            may return a dict of the account's symbols and the broker's instrument ids. Only its name is stored.
+        capital: What a weight of 1 stands for today, in the instruments' currency. It then moves with the account's
+            equity.
+        report_lag: The most seconds by which the broker's reports trail its fills. An order that is neither answered
+            nor reported is waited for this long, and then taken as never received.
     """
-    _require_positive(capital, "--capital")
-    _require_positive(report_lag, "--report-lag")
+    _require_positive(capital, "capital")
+    _require_positive(report_lag, "report_lag")
     if not isinstance(function, str):
         raise InputError("a paper account cannot store an object: name the connect function as module:function")
     path, folder = Path(account), str(Path.cwd())
@@ -55,14 +52,12 @@ def broker_sync(account: str | Path, *, send: bool = False, wait_seconds: float 
     It is safe to repeat, and to kill. It raises `InputError`, having sent nothing, if the decision is stale, if the
     broker's positions differ from the account's record, or if an order is far larger than any target.
 
-    Parameters
-    ----------
-    send
-        Whether to send the orders, reductions first. Otherwise they are only returned.
-    wait_seconds
-        How long to wait for the reductions to fill, and then for the increases. The next sync books any that are late.
+    Args:
+        send: Whether to send the orders, reductions first. Otherwise they are only returned.
+        wait_seconds: How long to wait for the reductions to fill, and then for the increases. The next sync books any
+            that are late.
     """
-    _require_positive(wait_seconds, "--wait-seconds")
+    _require_positive(wait_seconds, "wait_seconds")
     if not isinstance(send, bool):
         raise InputError(f"send must be True or False; the value is {send!r}")
     return _visit(Path(account), lambda visit: visit.sync(send=send, wait_seconds=wait_seconds))
@@ -108,6 +103,6 @@ def _exclusive(path: Path) -> AbstractContextManager[None]:
     return locked(Path(f"{path.resolve()}-broker-lock"), refusal)
 
 
-def _require_positive(value: float, option: str) -> None:
+def _require_positive(value: float, name: str) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise InputError(f"{option} must be a positive number; the value is {value!r}")
+        raise InputError(f"{option(name)} must be a positive number; the value is {value!r}")

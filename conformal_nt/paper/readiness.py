@@ -15,7 +15,7 @@ from conformal_nt.data.parsing.source import files_of
 from conformal_nt.data.repairs import calendar_name, session_close
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.settings.paper import PaperSettings
 
@@ -73,7 +73,7 @@ def _at_the_clock(close_time: str) -> Callable[[int], float]:
     try:
         zone = ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError):
-        raise InputError(f"--close-time: {name!r} is not a time zone such as Europe/Berlin") from None
+        raise InputError(f"{option('close_time')}: {name!r} is not a time zone such as Europe/Berlin") from None
     hours, minutes = map(int, clock.split(":"))
     offset = datetime.timedelta(hours=hours, minutes=minutes)
     return lambda day: (datetime.datetime.combine(date_of(day), datetime.time(), zone) + offset).timestamp()

@@ -21,7 +21,7 @@ from conformal_nt.data.holdings import Holdings, read_holdings
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.parsing.symbols import as_spreadsheet_text
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.execution.by_hand import orders_by_hand
 from conformal_nt.execution.comparison import broker_summary
 from conformal_nt.execution.record import Record
@@ -82,19 +82,17 @@ def paper_status(
 ) -> Status:
     """The account's equity, positions, waiting orders, loss bound, recent coverage and broker. It changes nothing.
 
-    Parameters
-    ----------
-    holdings
-        A broker's export of positions and cash. The orders are then those that take it to the newest weights.
-    cash
-        The cash, if `holdings` has none or leaves it in doubt.
-    columns, decimal, encoding, sheet
-        How to read `holdings`, as for any other table.
+    Args:
+        holdings: A broker's export of positions and cash. The orders are then those that take it to the newest weights.
+        cash: The cash, if `holdings` has none or leaves it in doubt.
+        columns, decimal, encoding, sheet: How to read `holdings`, as for any other table.
     """
     given = {"columns": columns, "decimal": decimal, "encoding": encoding, "sheet": sheet}
     reading: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if holdings is None and (reading or cash is not None):
-        raise InputError(f"--{next(iter(reading), 'cash')} describes the file of --holdings, and none was given")
+        raise InputError(
+            f"{option(next(iter(reading), 'cash'))} describes the file of {option('holdings')}, and none was given"
+        )
     with opened(Path(account), snapshot=True) as store:
         current = Account(store)
         books, journal, record = current.books(), store.journal(current.last_day - DAYS_READ), read_record(store)

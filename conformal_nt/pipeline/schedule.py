@@ -18,22 +18,17 @@ class Schedule(Stateful):
 
     One that lacks bars or forecasts happens at the next session that has them; later dates do not shift.
 
-    Parameters
-    ----------
-    rule
-        Every so many sessions, or the first session of each week or month.
-    sessions
-        About how many sessions that is.
-    start
-        The day of the anchor. With None it is that of the first bounded interval.
-    quorum
-        The share of the live symbols that must have traded.
-    follows_predictions
-        Whether predictions that twice in a row came three or more sessions apart set their own schedule.
-    tranches
-        How many sleeves take their turns within each period, evenly spaced. The first rebalance fills them all.
-    other_starts
-        Whether to keep more tracks, whose every turn comes some sessions later. A track is known by that number.
+    Args:
+        rule: Every so many sessions, or the first session of each week or month.
+        sessions: About how many sessions that is.
+        start: The day of the anchor. With None it is that of the first bounded interval.
+        quorum: The share of the live symbols that must have traded.
+        follows_predictions: Whether predictions that twice in a row came three or more sessions apart set their own
+            schedule.
+        tranches: How many sleeves take their turns within each period, evenly spaced. The first rebalance fills them
+            all.
+        other_starts: Whether to keep more tracks, whose every turn comes some sessions later. A track is known by that
+            number.
     """
 
     saved = ("age", "turns", "grid", "owed", "calibrated", "gaps", "since_prediction")

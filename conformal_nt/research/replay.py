@@ -11,7 +11,7 @@ from conformal_nt.assembly import make_instruments, make_pipeline
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.survey import require_settled
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import suspects
 from conformal_nt.market.listings import Listings
@@ -28,7 +28,9 @@ def replay(inputs: Inputs, progress: Progress = silent, *, each_date: bool = Fal
     rows = panel or tables.forecasts
     assert rows
     if not panel and not tables.has_outcomes:
-        raise InputError("the predictions have no `actual` column: add one, or pass --bars to take outcomes from")
+        raise InputError(
+            f"the predictions have no `actual` column: add one, or pass {option('bars')} to take outcomes from"
+        )
     pipeline, journal = (
         make_pipeline(settings, tables, make_instruments(inputs), has_bars=bool(panel)),
         Journal(),

@@ -11,12 +11,11 @@ from conformal_nt.data.inputs import Inputs, describe_sources
 from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.replay import add_rivals, replay
-from conformal_nt.settings.base import flag
 from conformal_nt.settings.keywords import IntervalKeywords, SizingKeywords
 from conformal_nt.settings.run import DEFAULT_SIZERS, IntervalOptions, Settings, SizingOptions
 from conformal_nt.sizing.portfolios import TRADED
@@ -68,16 +67,20 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
     # Given a number of sessions a year and no bars, the user has said that these dates are the sessions.
     sparse = bool(len(days) > 1 and np.median(np.diff(days)) > SPARSE_DAYS and (panel or not given.sessions_per_year))
     sizers = given.sizers or (DEFAULT_SIZERS if panel else DEFAULT_SIZERS[:3])
-    for option, is_set in (("schedule", given.schedule not in (None, given.horizon)), ("tranches", given.tranches > 1)):
+    for name, is_set in (("schedule", given.schedule not in (None, given.horizon)), ("tranches", given.tranches > 1)):
         if is_set and (sparse or not panel):
-            reason = "sparse predictions set their own dates" if sparse else "labels span one horizon; pass --bars"
-            raise InputError(f"{flag(option)} cannot be honoured in this study: {reason}")
+            reason = (
+                "sparse predictions set their own dates"
+                if sparse
+                else f"labels span one horizon; pass {option('bars')}"
+            )
+            raise InputError(f"{option(name)} cannot be honoured in this study: {reason}")
     settings = inputs.settings = given.replace(sizers=sizers)
     pipeline, journal = replay(inputs, progress, each_date=sparse)
     if sparse and _space_out(journal, settings.horizon) and settings.buffer > 1:
         raise InputError(
-            "--buffer cannot be honoured in this study: it leaves out sparse predictions that come less than a "
-            "horizon apart. Use `compare`, or keep one date for each horizon"
+            f"{option('buffer')} cannot be honoured in this study: it leaves out sparse predictions that come less "
+            "than a horizon apart. Use `compare`, or keep one date for each horizon"
         )
     results = Results(inputs, pipeline, journal, make_instruments(inputs))
     if sparse and not panel:

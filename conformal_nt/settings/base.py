@@ -9,11 +9,7 @@ from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
 import msgspec
 
-from conformal_nt.errors import InputError
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+from conformal_nt.errors import InputError, option
 
 
 def option_name(key: str) -> str:
@@ -45,9 +41,12 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def check_names(cls, options: Mapping[str, Any]) -> None:
-        for key in options.keys() - set(cls.option_names()):
+        if unknown := sorted(options.keys() - set(cls.option_names())):
+            key = unknown[0]
             close = difflib.get_close_matches(key, cls.option_names(), 1)
-            raise InputError(f"{flag(key)} is not an option" + (f"; did you mean {flag(close[0])}?" if close else ""))
+            raise InputError(
+                f"{option(key)} is not an option" + (f"; did you mean {option(close[0])}?" if close else "")
+            )
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**msgspec.structs.asdict(self) | changes)
@@ -73,7 +72,7 @@ def _converted(name: str, annotation: Any, value: Any) -> Any:
     except msgspec.ValidationError as error:
         allowed = choices(annotation)
         rule = f"expected one of {', '.join(allowed)}" if allowed else str(error).replace("Expected", "expected")
-        raise InputError(f"{flag(name)}: {rule}; the value is {value!r}") from None
+        raise InputError(f"{option(name)}: {rule}; the value is {value!r}") from None
     if isinstance(converted, float) and not math.isfinite(converted):
-        raise InputError(f"{flag(name)}: expected a finite number; the value is {value!r}")
+        raise InputError(f"{option(name)}: expected a finite number; the value is {value!r}")
     return converted

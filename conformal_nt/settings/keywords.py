@@ -115,11 +115,11 @@ class SizingKeywords(IntervalKeywords, total=False):
     max_weight: float | None
     """Cap on each weight's size. Default: three times an equal weight."""
     max_group_weight: float | None
-    """Cap on a group's gross weight, with `groups`."""
+    """Cap on the gross weight of each of the groups."""
     target_vol: float | None
-    """Scale each book to this forecast yearly volatility, within `max_leverage`."""
+    """Scale each book to this forecast yearly volatility, within the most leverage."""
     max_leverage: float
-    """How far past `gross` a book may be scaled up, as a multiple. Default: 1.0."""
+    """How far past its gross a book may be scaled up, as a multiple. Default: 1.0."""
     loss_budget: float
     """risk-budget: the loss allowed per horizon. Default: 0.03."""
     breach_rate: float

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta
 
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.plugins import plugin_name
-from conformal_nt.settings.base import flag, option_name
+from conformal_nt.settings.base import option_name
 from conformal_nt.settings.reading import ReadOptions
 
 type Table = Any  # a path, or a polars or pandas frame
@@ -121,14 +121,14 @@ class SizingOptions(IntervalOptions, frozen=True, kw_only=True):
         Meta(description="Cap on each weight's size. Default: three times an equal weight."),
     ] = None
     max_group_weight: Annotated[
-        Annotated[float, Meta(gt=0, le=20)] | None, Meta(description="Cap on a group's gross weight, with --groups.")
+        Annotated[float, Meta(gt=0, le=20)] | None, Meta(description="Cap on the gross weight of each of the groups.")
     ] = None
     target_vol: Annotated[
         Annotated[float, Meta(gt=0, le=2)] | None,
-        Meta(description="Scale each book to this forecast yearly volatility, within --max-leverage."),
+        Meta(description="Scale each book to this forecast yearly volatility, within the most leverage."),
     ] = None
     max_leverage: Annotated[
-        float, Meta(ge=1, le=10, description="How far past --gross a book may be scaled up, as a multiple.")
+        float, Meta(ge=1, le=10, description="How far past its gross a book may be scaled up, as a multiple.")
     ] = 1.0
     loss_budget: Annotated[float, Meta(gt=0, lt=1, description="risk-budget: the loss allowed per horizon.")] = 0.03
     breach_rate: Annotated[float, Meta(gt=0, le=0.5, description="risk-budget: how often it may be passed.")] = 0.05
@@ -200,26 +200,26 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for option in PLUGINS:
-            msgspec.structs.force_setattr(self, option, _names_in_lower_case(getattr(self, option)))
+        for name in PLUGINS:
+            msgspec.structs.force_setattr(self, name, _names_in_lower_case(getattr(self, name)))
         names = [plugin_name(sizer) for sizer in self.sizers]
         if len(set(names)) < len(names):
-            raise InputError(f"--sizers: each needs its own name; the names are {', '.join(names)}")
+            raise InputError(f"{option('sizers')}: each needs its own name; the names are {', '.join(names)}")
         if self.pools == "group" and self.groups is None:
-            raise InputError("--pools group needs --groups FILE")
+            raise InputError(f"{option('pools', 'group')} needs {option('groups', 'FILE')}")
         if self.max_group_weight and self.groups is None:
-            raise InputError("--max-group-weight needs --groups FILE")
+            raise InputError(f"{option('max_group_weight')} needs {option('groups', 'FILE')}")
         if self.start and self.end and self.end <= self.start:
-            raise InputError(f"--end must come after --start; they are {self.end} and {self.start}")
+            raise InputError(f"{option('end')} must come after {option('start')}; they are {self.end} and {self.start}")
         if self.tranches > self.holding_sessions:
             raise InputError(
-                f"--tranches: each needs its own session, and the schedule has {self.holding_sessions}; "
+                f"{option('tranches')}: each needs its own session, and the schedule has {self.holding_sessions}; "
                 f"the value is {self.tranches}"
             )
         if self.predictions is not None and self.model != "ridge":
-            raise InputError("--predictions and --model are two sources of forecasts: give one")
+            raise InputError(f"{option('predictions')} and {option('model')} are two sources of forecasts: give one")
         if self.predictions is None and self.prediction_kind == "score":
-            raise InputError("--prediction-kind score needs --predictions")
+            raise InputError(f"{option('prediction_kind', 'score')} needs {option('predictions')}")
 
     @property
     def cost_rate(self) -> float:
@@ -246,7 +246,7 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
         for name in sorted(self.given.intersection(names)):
             value = getattr(self, name)
             if value is not None and (name in TABLES or value != getattr(usual, name)):
-                raise InputError(f"{flag(name)} has no effect on `{command}`: leave it out")
+                raise InputError(f"{option(name)} has no effect on `{command}`: leave it out")
 
     def refuse_beyond(self, group: type[ReadOptions], command: str, *also: str) -> None:
         self.refuse(self.given - {*group.__struct_fields__, *also}, command)

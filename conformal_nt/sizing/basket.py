@@ -9,7 +9,7 @@ import numpy as np
 from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.conformal import Forecast, Intervals
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.forecast.history import History
 from conformal_nt.sizing.cross_section import CrossSection
 
@@ -112,5 +112,5 @@ class Basket:
 
     def _history(self) -> History:
         if self.section.history is None:
-            raise InputError("this sizer needs past returns: pass --bars")
+            raise InputError(f"this sizer needs past returns: pass {option('bars')}")
         return self.section.history

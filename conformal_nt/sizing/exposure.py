@@ -9,7 +9,7 @@ import numpy as np
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.bounds.book_scale import book_scale
 from conformal_nt.conformal import Aci, Calibrator, Forecast, QuantileScore
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.sizing.cross_section import CrossSection
 from conformal_nt.state import Stateful, record
 
@@ -88,7 +88,7 @@ class VolatilityTarget(Stateful):
 
     def factor(self, section: CrossSection, slots: Ints, weights: Floats, *, is_held: bool) -> float:
         if section.history is None or self.first_day is None:
-            raise InputError("--target-vol needs past returns: pass --bars")
+            raise InputError(f"{option('target_vol')} needs past returns: pass {option('bars')}")
         scale = book_scale(section.history, slots, weights)
         if is_held:
             self.held = ScaledBook(slots, weights, scale)

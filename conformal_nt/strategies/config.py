@@ -12,7 +12,6 @@ from conformal_nt.days import NANOS_PER_DAY
 from conformal_nt.errors import InputError
 from conformal_nt.plugins import plugin_name
 from conformal_nt.settings.run import Settings
-from conformal_nt.settings.spelling import naming_keywords
 
 type Unexplained = Literal["stop", "adopt", "leave"]
 
@@ -20,34 +19,25 @@ NOT_HONOURED = ("end", "versus", "impact", "delisting_return")
 
 
 class ConformalStrategyConfig(StrategyConfig):
-    """
-    Parameters
-    ----------
-    instrument_ids
-        The universe. Predictions and other tables name an instrument by its symbol.
-    capital
-        The strategy's own cash. It sizes from this and its own fills, whatever else the account holds.
-    sizer
-        A name, `module:name` or an object.
-    options
-        `compare`'s options, such as `{"top_k": 5, "calibrator": "aci"}`.
-    bar_spec
-        The part of the daily bar type that follows the instrument id.
-    warmup_days
-        Calendar days of history to request at the first start. A loaded strategy requests what it has missed.
-    deadline_secs
-        How long after a session's first bar to wait for the others. None if the feed sends `SessionClose`.
-    day_offset_hours
-        Added to a bar's UTC time to find its session's date. For bars stamped at midnight, give -1 if that is when
-        they end, and 0 if it is when they start.
-    order_timeout_secs
-        How long the other orders wait for one that has not filled.
-    max_gap_sessions
-        How many sessions may be missing between its past and the first new bar. By default none may, but two
-        weekdays are taken for holidays where there is no `calendar` option.
-    unexplained_positions
-        What to do at the start about a position that its ledger does not explain: `stop`, `adopt` it, or `leave` it
-        to its owner.
+    """What `ConformalStrategy` trades, and how it treats its feed and its venue.
+
+    Args:
+        instrument_ids: The universe. Predictions and other tables name an instrument by its symbol.
+        capital: The strategy's own cash. It sizes from this and its own fills, whatever else the account holds.
+        sizer: A name, `module:name` or an object.
+        options: `compare`'s options, such as `{"top_k": 5, "calibrator": "aci"}`.
+        bar_spec: The part of the daily bar type that follows the instrument id.
+        warmup_days: Calendar days of history to request at the first start. A loaded strategy requests what it has
+            missed.
+        deadline_secs: How long after a session's first bar to wait for the others. None if the feed sends
+            `SessionClose`.
+        day_offset_hours: Added to a bar's UTC time to find its session's date. For bars stamped at midnight, give -1 if
+            that is when they end, and 0 if it is when they start.
+        order_timeout_secs: How long the other orders wait for one that has not filled.
+        max_gap_sessions: How many sessions may be missing between its past and the first new bar. By default none may,
+            but two weekdays are taken for holidays where there is no `calendar` option.
+        unexplained_positions: What to do at the start about a position that its ledger does not explain: `stop`,
+            `adopt` it, or `leave` it to its owner.
     """
 
     def __new__(cls, **given: Any) -> Self:
@@ -102,7 +92,6 @@ class ConformalStrategyConfig(StrategyConfig):
         self.unexplained_positions = unexplained_positions
 
 
-@naming_keywords()
 def _settings(options: Mapping[str, Any], capital: float, sizer: Any) -> Settings:
     given = Settings.from_options(options)
     given.refuse(NOT_HONOURED, "ConformalStrategy")

@@ -18,7 +18,6 @@ from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import suspects
 from conformal_nt.pipeline.bounding import JournalBounds
 from conformal_nt.pipeline.trader import Closing, Opening, Stage
-from conformal_nt.settings.spelling import respelled
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.formats import STRATEGY_FORMAT
 from conformal_nt.state.migrations.strategies import upgraded_strategy
@@ -411,7 +410,7 @@ class ConformalStrategy(GuardedStrategy):
         return self.stamps.day_at(self.clock.timestamp_ns())
 
     def _keep_failure(self, error: BaseException) -> None:
-        self.failure = self.failure or respelled(error)
+        self.failure = self.failure or error
         if not self._has_logged_failure:
             # A node gives no handle on a strategy that it built from a config, and its own log may be off.
             self._has_logged_failure = True

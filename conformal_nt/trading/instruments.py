@@ -15,20 +15,16 @@ COARSEST_STEP = 0.02  # of an equal-weight position
 class Instrument:
     """The terms on which one symbol trades.
 
-    Parameters
-    ----------
-    multiplier
-        What one unit earns when its price rises by 1.
-    size_step
-        Quantities are multiples of it. None leaves the choice to `step`.
-    min_quantity, min_notional
-        The smallest order, in units and in money. An order that closes a position is always allowed.
-    increment, max_quantity, max_notional
-        A real venue's finest quantity, and its largest order in units and in money.
-    settles_daily
-        A future costs nothing to open, and pays its gains at each close. Anything else is paid for in full.
-    shortable, borrow_rate
-        Whether it can be sold short, and the yearly fee on the value that is.
+    Args:
+        multiplier: What one unit earns when its price rises by 1.
+        size_step: Quantities are multiples of it. None leaves the choice to `step`.
+        min_quantity, min_notional: The smallest order, in units and in money. An order that closes a position is always
+            allowed.
+        increment, max_quantity, max_notional: A real venue's finest quantity, and its largest order in units and in
+            money.
+        settles_daily: A future costs nothing to open, and pays its gains at each close. Anything else is paid for in
+            full.
+        shortable, borrow_rate: Whether it can be sold short, and the yearly fee on the value that is.
     """
 
     multiplier: float = 1.0

@@ -23,21 +23,16 @@ type LastQuote = Callable[[str], Quote]
 
 @dataclass(frozen=True, slots=True)
 class TradingRules:
-    """
-    Parameters
-    ----------
-    gross
-        The sum of the weights' sizes when the book is fully invested.
-    band
-        A position stays as it is when its weight is this share of `gross` from its target, or closer.
-    max_volume_share
-        The most of a symbol's usual volume that one session's orders take.
-    maintenance_margin
-        A book whose equity is under this share of its gross value is closed.
-    venue_cash
-        Given for a venue that is not our own simulation. It may have less cash than the ledger, and other fees.
-    most_lost_to_contracts
-        The share of the notional that rounding to whole contracts may leave uninvested.
+    """How a book turns its weights into orders.
+
+    Args:
+        gross: The sum of the weights' sizes when the book is fully invested.
+        band: A position stays as it is when its weight is this share of `gross` from its target, or closer.
+        max_volume_share: The most of a symbol's usual volume that one session's orders take.
+        maintenance_margin: A book whose equity is under this share of its gross value is closed.
+        venue_cash: Given for a venue that is not our own simulation. It may have less cash than the ledger, and other
+            fees.
+        most_lost_to_contracts: The share of the notional that rounding to whole contracts may leave uninvested.
     """
 
     costs: Costs

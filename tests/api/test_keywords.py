@@ -9,7 +9,7 @@ from mypy import api as mypy
 
 import conformal_nt
 from conformal_nt.cli import main
-from conformal_nt.settings.base import flag
+from conformal_nt.errors import flag
 from conformal_nt.settings.run import Settings
 from scripts import generate
 

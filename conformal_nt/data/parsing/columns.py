@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 # Letters and digits only, in lower case. Where a file has several, the earliest wins.
@@ -94,7 +94,9 @@ def candidates(names: Iterable[str], column: str, options: ReadOptions) -> list[
     for pair in options.columns:
         canonical, _, given = (part.strip() for part in pair.partition("="))
         if canonical not in USUAL_NAMES or not given:
-            raise InputError(f"--columns: expected COLUMN=NAME with one of {', '.join(_USUAL)}; the value is {pair!r}")
+            raise InputError(
+                f"{option('columns')}: expected COLUMN=NAME with one of {', '.join(_USUAL)}; the value is {pair!r}"
+            )
         if canonical == column:
             usual = [spelling(given), *usual]
     found = sorted((name for name in names if spelling(name) in usual), key=lambda name: usual.index(spelling(name)))
@@ -120,4 +122,4 @@ def match_columns(name: str, names: list[str], wanted: Iterable[str], options: R
 
 def missing_column(name: str, column: str, names: list[str]) -> InputError:
     shown = ", ".join(repr(other) for other in names[:12]) + (", ..." if len(names) > 12 else "")
-    return InputError(f"{name}: no {column} column among {shown}. Name it with --columns {column}=NAME.")
+    return InputError(f"{name}: no {column} column among {shown}. Name it with {option('columns', f'{column}=NAME')}.")

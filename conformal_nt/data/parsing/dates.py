@@ -6,7 +6,7 @@ import polars as pl
 
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.parsing.table import Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 CLOCK = "\0clock"  # the time of day, which tells intraday rows from duplicates
@@ -58,7 +58,7 @@ def with_dates(table: Table, options: ReadOptions, log: Loaded, *, closing: bool
     refuse(
         times["written"].is_null(),
         "expected a date such as 2024-01-31",
-        f"Dates are read with --date-order {order}." if readings.null_count().n_unique() > 1 else "",
+        f"Dates are read with {option('date_order', order)}." if readings.null_count().n_unique() > 1 else "",
     )
     if not options.date_order:
         rivals = ["mdy" if order == "dmy" else "dmy"]
@@ -67,7 +67,7 @@ def with_dates(table: Table, options: ReadOptions, log: Loaded, *, closing: bool
         for rival in rivals:
             if readings[rival].null_count() == readings[order].null_count():
                 kinds = "year-first or year-last" if rival == "ymd" else "day-first or month-first"
-                advice = f"Settle it with --date-order {order} or --date-order {rival}."
+                advice = f"Settle it with {option('date_order', order)} or {option('date_order', rival)}."
                 refuse(readings[rival] != readings[order], f"the dates could be {kinds}", advice)
 
     local = _in_market_time(times, options, log)
@@ -79,7 +79,7 @@ def with_dates(table: Table, options: ReadOptions, log: Loaded, *, closing: bool
             local.dt.weekday() == 7,
             "rows fall on Sundays and never on Fridays, as when midnight in the market's time zone is written in "
             "another",
-            "Name the market's zone with --timezone, such as Europe/Berlin.",
+            f"Name the market's zone with {option('timezone')}, such as Europe/Berlin.",
         )
     columns = [stamps.replace_strict(distinct, local.dt.date())]
     if local.dt.time().n_unique() > 1:
@@ -154,7 +154,9 @@ def _in_market_time(times: pl.DataFrame, options: ReadOptions, log: Loaded) -> p
         try:
             local = utc.dt.convert_time_zone(options.timezone).dt.replace_time_zone(None)
         except pl.exceptions.ComputeError:
-            raise InputError(f"--timezone: expected a name such as Asia/Tokyo, not {options.timezone!r}") from None
+            raise InputError(
+                f"{option('timezone')}: expected a name such as Asia/Tokyo, not {options.timezone!r}"
+            ) from None
         # A stamp with no offset is as written, unless it is plainly the market's midnight in UTC.
         in_utc = _on_eves(written) or (local == local.dt.truncate("1d")).all()
         return local if in_utc else local.zip_with(instant.is_not_null(), written)

@@ -15,7 +15,7 @@ from conformal_nt.data.parsing.header import HEAD_ROWS, header_row, names_and_st
 from conformal_nt.data.parsing.limits import check_limit
 from conformal_nt.data.parsing.source import Loaded, readable
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 _SEPARATORS = ",;\t|"
@@ -102,11 +102,13 @@ def _survey(path: Path, opener: Any, encoding: str) -> tuple[list[str], int]:
                 lines += block.count("\n")
                 check_limit(str(path), "rows", lines - HEAD_ROWS)
     except LookupError:
-        raise InputError(f"--encoding: expected a name such as cp1252 or utf-16; the value is {encoding!r}") from None
+        raise InputError(
+            f"{option('encoding')}: expected a name such as cp1252 or utf-16; the value is {encoding!r}"
+        ) from None
     except UnicodeError:
         raise InputError(
-            f"{path}: not {encoding} text. Save it as UTF-8, or name its encoding with --encoding, such as cp1252 "
-            "or utf-16."
+            f"{path}: not {encoding} text. Save it as UTF-8, or name its encoding with {option('encoding')}, such as "
+            "cp1252 or utf-16."
         ) from None
     if not any(line.strip() for line in head):
         raise InputError(f"{path}: the file is empty")

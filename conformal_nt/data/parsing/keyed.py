@@ -13,7 +13,7 @@ from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import as_text, refuse_respellings, symbol_of, with_labels
 from conformal_nt.data.parsing.table import FILE, LINE, Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 _NOT_VALUES = ("timestamp", "symbol", LINE, FILE, CLOCK)
@@ -125,7 +125,7 @@ def _refuse_several_series(table: Table, keys: list[str], values: list[str], opt
             raise InputError(
                 f"{table.name}: holds several series for one date, told apart by {name!r}: "
                 f"{', '.join(shown)}. Keep the rows of one, or, "
-                f"if these are symbols, pass --columns symbol={name}."
+                f"if these are symbols, pass {option('columns', f'symbol={name}')}."
             )
 
 
@@ -173,11 +173,14 @@ def _without_repeats(
         kept = frame.select(row.is_last_distinct() if options.duplicates == "last" else row.is_first_distinct())
         log.record(f"{kind}_rows_dropped", frame.filter(~kept.to_series()), "close" if "close" in values else None)
         frame = frame.filter(kept.to_series())
-    advice = "Keep one with --duplicates first or --duplicates last, or name a symbol column with --columns."
+    advice = (
+        f"Keep one with {option('duplicates', 'first')} or {option('duplicates', 'last')}, or name a symbol column "
+        f"with {option('columns')}."
+    )
     _refuse_repeats(table.holding(frame), moment, "duplicate rows have different values", advice)
     if moment != keys:
         if not options.intraday:
-            advice = "Use daily data, or combine each day's rows with --intraday."
+            advice = f"Use daily data, or combine each day's rows with {option('intraday', True)}."
             _refuse_repeats(table.holding(frame), keys, "the rows are intraday, at several times on one date", advice)
         others = [name for name in frame.columns if name not in keys]
         combined = (daily.get(name, pl.col(name).drop_nulls().last()) for name in others)

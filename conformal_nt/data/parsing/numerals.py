@@ -3,7 +3,7 @@
 import polars as pl
 
 from conformal_nt.data.parsing.table import Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 _DASHES = ["-", "--", "\u2013", "\u2014"]
@@ -78,6 +78,9 @@ def _decimal_mark(table: Table, tidy: dict[str, pl.Series]) -> str:
         for column, text in tidy.items():
             rule = f"the comma in {column} could mark decimals or thousands"
             table.refuse(
-                text.str.contains(r"\d,\d"), column, rule, "Settle it with --decimal comma or --decimal point."
+                text.str.contains(r"\d,\d"),
+                column,
+                rule,
+                f"Settle it with {option('decimal', 'comma')} or {option('decimal', 'point')}.",
             )
     return "comma" if comma else "point"

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 _VALIDATION_SETS = """
@@ -48,7 +48,7 @@ def best_predictions(registry: Path, options: ReadOptions) -> tuple[Path, str]:
                     f"{registry}: no validation set has --{column} {wanted}; there are: {', '.join(known) or 'none'}"
                 )
         elif column == "label" and len(known) > 1:
-            raise InputError(f"{registry}: choose one of its labels with --label: {', '.join(known)}")
+            raise InputError(f"{registry}: choose one of its labels with {option('label')}: {', '.join(known)}")
 
     for row in sets:
         row["ic"] = row.get("ic_mean") if row.get("ic_mean_daily") is None else row["ic_mean_daily"]

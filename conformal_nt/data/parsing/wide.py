@@ -13,7 +13,7 @@ from conformal_nt.data.parsing.limits import check_limit
 from conformal_nt.data.parsing.numerals import MISSING, holds_numbers, with_numbers
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 _FIELD = r"(?:adj(?:usted)?[ ._]?)?close|open|high|low|volume|adjusted"
@@ -87,7 +87,7 @@ def _plain(
     if not symbols or not (
         options.wide or (tickers and not (field == "close" and _like_one_bar(table, symbols, options)))
     ):
-        advice = f" If each column holds the {field}s of one symbol, pass --wide." if symbols else ""
+        advice = f" If each column holds the {field}s of one symbol, pass {option('wide', True)}." if symbols else ""
         raise InputError(f"{missing_column(table.name, field, table.names)}{advice}")
     log.note(f"No column is named as a {field}, so each column of numbers is read as the {field}s of one symbol.")
     log.count("text_columns_skipped", len(names) - len(symbols))

@@ -13,7 +13,7 @@ from conformal_nt.data.parsing.dates import looks_like_date
 from conformal_nt.data.parsing.header import HEAD_ROWS, header_row, names_and_start
 from conformal_nt.data.parsing.source import Loaded, readable
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 
@@ -39,7 +39,9 @@ def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
         if not found:
             raise InputError(f"{path}: no sheet has a row of column names above its data")
         if len(found) > 1:
-            raise InputError(f"{path}: the sheets {', '.join(found)} each hold a table; choose one with --sheet")
+            raise InputError(
+                f"{path}: the sheets {', '.join(found)} each hold a table; choose one with {option('sheet')}"
+            )
         sheet, (text, names, start, units) = found.popitem()
         numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
     log.count("unit_rows_skipped", units)

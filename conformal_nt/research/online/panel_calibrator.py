@@ -19,7 +19,6 @@ from conformal_nt.market.jumps import Policy
 from conformal_nt.research.online.stream import Stream
 from conformal_nt.research.online.stream_tables import StreamTables
 from conformal_nt.settings.run import Settings
-from conformal_nt.settings.spelling import naming_keywords
 from conformal_nt.state import pack, unpack
 from conformal_nt.state.formats import PANEL_FORMAT
 from conformal_nt.state.migrations.panels import upgraded_panel
@@ -100,8 +99,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
             bars: Daily bars, which give the labels and each symbol's volatility. Earlier bars warm the calibrator up.
             regime: A dated series, such as VIX, for `pools="regime"`.
         """
-        with naming_keywords():
-            self.stream_, intervals = Stream.fitted(self._settings(), self._groups(), predictions, bars, regime)
+        self.stream_, intervals = Stream.fitted(self._settings(), self._groups(), predictions, bars, regime)
         self.fitted_params_ = self.get_params(deep=False)
         self.intervals_ = _like(predictions, intervals)
         return self
@@ -151,9 +149,8 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
             jumps: "real" or "splits", to answer for a jump in these bars that they cannot settle.
         """
         check_is_fitted(self)
-        with naming_keywords():
-            jumps = Settings.from_options({"jumps": jumps}).jumps
-            intervals = self.stream_.update(predictions, bars, actual, regime, jumps)
+        jumps = Settings.from_options({"jumps": jumps}).jumps
+        intervals = self.stream_.update(predictions, bars, actual, regime, jumps)
         return _like(bars if predictions is None else predictions, intervals)
 
     @property
@@ -188,8 +185,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
             )
         loaded, feed = cls(**saved["params"], **objects), StreamTables()
         feed.set_state(saved["stream"]["feed"])
-        with naming_keywords():
-            loaded.stream_ = Stream(loaded._settings(), loaded._groups(), feed)
+        loaded.stream_ = Stream(loaded._settings(), loaded._groups(), feed)
         loaded.stream_.set_state(saved["stream"])
         loaded.fitted_params_ = loaded.get_params(deep=False)
         return loaded

@@ -6,7 +6,7 @@ import polars as pl
 
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.assembly import make_pipeline, usual_instrument
-from conformal_nt.data.bars import read_bars, read_bars_after
+from conformal_nt.data.bars import STAMPED_LATE, read_bars, read_bars_after
 from conformal_nt.data.continuing import late_exits
 from conformal_nt.data.inputs import Inputs
 from conformal_nt.data.intake import Dated, check_recent_months, first_rows, in_first_form, later_rows
@@ -59,7 +59,7 @@ class Stream(Stateful):
         feed.has_quantiles = "q_lower" in dated["predictions"].frame.columns
         if bars is not None:
             loaded = read_bars(bars, settings)
-            feed.futures = "backadj_close" in loaded.frame.columns
+            feed.futures, feed.were_late = "backadj_close" in loaded.frame.columns, STAMPED_LATE in loaded.notes
             inputs.panel, feed.recent = feed.continuing(loaded)
         elif "actual" not in dated["predictions"].frame.columns:
             raise InputError("the predictions have no `actual` column: add one, or pass bars to take outcomes from")
@@ -96,7 +96,7 @@ class Stream(Stateful):
             self._require_later(dated["predictions"].frame["timestamp"][0], "the predictions start on")
 
         if bars is not None:
-            loaded = read_bars_after(feed.recent, bars, self.settings, futures=feed.futures)
+            loaded = read_bars_after(feed.recent, bars, self.settings, futures=feed.futures, were_late=feed.were_late)
             self._require_later(loaded.frame["timestamp"][-1], "the bars end on")
             panel, recent = feed.continuing(loaded)
             dated = later_rows(inputs, dated, panel, pipeline)

@@ -19,10 +19,22 @@ from conformal_nt.state import Stateful
 class StreamTables(Stateful):
     """Each call brings only new rows, so this keeps what later rows need: the last bars, and labels not yet due."""
 
-    saved = ("has_bars", "futures", "has_quantiles", "has_regime", "labels", "labelled", "fold", "regime", "label_size")
+    saved = (
+        "has_bars",
+        "futures",
+        "has_quantiles",
+        "has_regime",
+        "labels",
+        "labelled",
+        "fold",
+        "regime",
+        "label_size",
+        "were_late",
+    )
 
     def __init__(self) -> None:
         self.has_bars = self.futures = self.has_quantiles = self.has_regime = False
+        self.were_late = False  # whether the bars were stamped a day late
         self.tables = UserTables()
         self.recent = NO_BARS
         self.labels: dict[int, dict[str, float]] = {}

@@ -12,7 +12,7 @@ import polars as pl
 from conformal_nt.atomic import replacing
 from conformal_nt.data.inputs import describe_sources
 from conformal_nt.days import day_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.progress import Progress, on_terminal
 from conformal_nt.report.run import Run, check_folder, make_run
 from conformal_nt.research.sweeps.grid import Cell, cache_key, cells_of
@@ -83,7 +83,7 @@ def sweep(
     try:
         holdout_date = Settings(start=holdout).start
     except InputError:
-        raise InputError(f"--holdout: expected a date such as 2024-01-02; the value is {holdout!r}") from None
+        raise InputError(f"{option('holdout')}: expected a date such as 2024-01-02; the value is {holdout!r}") from None
     cells = cells_of(table, folder)
     job = _Sweep(Path(out, "cache"), day_of(holdout_date) if holdout_date else None, progress)
     plan = job.plan(cells)
@@ -143,7 +143,7 @@ class _Sweep:
                 one.key = one.key_of(settings, cell.mode, self.holdout)
                 plan.append(one)
             except InputError as error:
-                self.failed[cell.label] = str(error)
+                self.failed[cell.label] = error.on_command_line
         return plan
 
     def share_forecasts(self, pending: list[Planned], run: Runner) -> dict[str, pl.DataFrame | FailedTask]:

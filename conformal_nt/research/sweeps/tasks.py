@@ -14,7 +14,7 @@ from conformal_nt.analysis.significance import compare_sizers
 from conformal_nt.arrays import Floats
 from conformal_nt.data.intake import load_inputs
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.research.replay import replay
 from conformal_nt.research.study import run_study
 from conformal_nt.settings.run import Settings
@@ -49,7 +49,7 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
         chosen, later = periods.days < holdout, decided >= holdout
         seen = max(int(cells.days.searchsorted(holdout)) - cells.horizon, 0)
         if min(chosen.sum(), later.sum()) < 3:
-            raise InputError("--holdout must leave at least three periods of trading on each side")
+            raise InputError(f"{option('holdout')} must leave at least three periods of trading on each side")
     coverage, signal = Coverage(cells, variants[0].coverage), measure_signal(cells, seen).tested
     shared = {
         "first": str(date_of(cells.days[cells.first_row])),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.plugins import look_in
 
 type Task = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -28,11 +28,11 @@ def workers(scheduler: str | None, jobs: int | None) -> Iterator[Runner]:
     try:
         from distributed import Client, as_completed
     except ImportError:
-        raise InputError("--scheduler needs Dask: install conformal-nt with its `dask` extra") from None
+        raise InputError(f"{option('scheduler')} needs Dask: install conformal-nt with its `dask` extra") from None
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler: cannot reach {scheduler}: {error}") from None
+        raise InputError(f"{option('scheduler')}: cannot reach {scheduler}: {error}") from None
 
     def remote(tasks: dict[str, Task]) -> Iterator[tuple[str, Any]]:
         futures = {client.submit(_Attempt(name, task), pure=False): name for name, task in tasks.items()}
@@ -58,7 +58,7 @@ def _require_worker(client: Any, scheduler: str) -> None:
         client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
     except TimeoutError:
         raise InputError(
-            f"--scheduler: {scheduler} has had no workers for {WORKER_WAIT_SECONDS} seconds. Start one with "
+            f"{option('scheduler')}: {scheduler} has had no workers for {WORKER_WAIT_SECONDS} seconds. Start one with "
             f"`dask worker {scheduler}`, and run the sweep again."
         ) from None
 
@@ -73,7 +73,7 @@ class _Attempt:
         try:
             return self.name, function(*arguments)
         except Exception as error:
-            return self.name, FailedTask(str(error) if isinstance(error, InputError) else repr(error))
+            return self.name, FailedTask(error.on_command_line if isinstance(error, InputError) else repr(error))
 
 
 def _local(tasks: dict[str, Task], jobs: int | None) -> Iterator[tuple[str, Any]]:
