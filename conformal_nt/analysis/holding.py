@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_nt.analysis.cells import Cells
-from conformal_nt.arrays import Bools, Floats
+from conformal_nt.arrays import Bools, Floats, clipped
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.trading.sizes import most_gross
 
@@ -37,11 +37,12 @@ class HeldWeights:
         self.values, self.targets, self.wanted, self.claims = np.zeros((4, len(cells.symbols), books))
         self.unpriced = np.zeros(len(cells.symbols), bool)  # whose targets have had no price yet
         self.missed = np.zeros(len(cells.symbols), np.int64)  # sessions since each last traded
-        self.has_room = False  # whether money has come free since purchases were last tried
+        self.unfunded = np.zeros(self.values.shape, bool)  # purchases that wait for the proceeds of a sale
 
     def rebalance(self, targets: Floats) -> None:
         self.targets, self.wanted = targets, self.values.copy()
         self.unpriced = (targets != self.values).any(axis=1)
+        self.unfunded.fill(False)
 
     def hold(self, row: int, until: int) -> Stretch:
         """From the close of session `row` to that of `until`."""
@@ -72,25 +73,24 @@ class HeldWeights:
 
     def _trade(self, can_trade: Bools) -> Floats:
         """Reductions first, and then as much of the purchases as there is room for. Gives the value traded."""
-        is_priced = self.unpriced & can_trade
-        if not (self.has_room or is_priced.any()):
-            return np.zeros(len(self.equity))
-        before, equity = self.values, np.maximum(self.equity, 0.0)
-        self.wanted = np.where(is_priced[:, None], self.targets * equity, self.wanted)
-        self.unpriced, self.has_room = self.unpriced & ~can_trade, False
+        before, can, equity = self.values, can_trade[:, None], np.maximum(self.equity, 0.0)
+        wanted = np.where(can & self.unpriced[:, None], self.targets * equity, self.wanted)
+        self.unpriced &= ~can_trade
+        reduced = np.where(can, clipped(before, np.minimum(wanted, 0.0), np.maximum(wanted, 0.0)), before)
+        self.unfunded &= (reduced == before).all(axis=0)
+        purchases = np.where(can & ~self.unfunded, wanted - reduced, 0.0)
 
-        reached = np.where(can_trade[:, None], self.wanted, before)
-        sale_waits = before[self.unpriced].any(axis=0)
-        limit = equity * [
-            most_gross(self.gross, leverage, sale_waits=waits)
-            for leverage, waits in zip(np.abs(self.targets).sum(axis=0).tolist(), sale_waits.tolist(), strict=True)
+        sale_waits, leverage = before[self.unpriced].any(axis=0), np.abs(self.targets).sum(axis=0)
+        limit = [
+            most_gross(self.gross, one, sale_waits=bool(waits)) for one, waits in zip(leverage, sale_waits, strict=True)
         ]
-        if (excess := np.abs(reached).sum(axis=0) - limit).max() > 1e-12:
-            purchases = reached - np.clip(before, np.minimum(reached, 0.0), np.maximum(reached, 0.0))
-            reached = reached - purchases * np.clip(excess / np.maximum(np.abs(purchases).sum(axis=0), 1e-300), 0, 1)
-            self.wanted = np.where(sale_waits, self.wanted, reached)
-        self.values = reached
-        traded: Floats = np.abs(reached - before).sum(axis=0)
+        room, needed = np.maximum(equity * limit - np.abs(reduced).sum(axis=0), 0.0), np.abs(purchases).sum(axis=0)
+        if (is_short := needed > room + 1e-12).any():
+            self.unfunded |= (purchases != 0) & is_short
+            purchases[:, is_short] *= room[is_short] / needed[is_short]
+        self.values = reduced + purchases
+        self.wanted = np.where(can & ~(self.unfunded & sale_waits), self.values, wanted)
+        traded: Floats = np.abs(self.values - before).sum(axis=0)
         return traded
 
     def _earn(self, returns: Floats, growth: Floats, gains: Floats, short_gain: Floats) -> None:
@@ -109,6 +109,6 @@ class HeldWeights:
         self.missed = np.where(trading[-1], 0, self.missed + len(trading))
         if (is_closed := self.missed == DELISTED_AFTER).any():
             self.claims[is_closed] += self.values[is_closed]
-            self.has_room = self.has_room or bool(self.values[is_closed].any())
+            self.unfunded &= ~self.values[is_closed].any(axis=0)
             self.values[is_closed] = self.wanted[is_closed] = 0.0
             self.unpriced[is_closed] = False

@@ -98,8 +98,8 @@ class Tracks:
     def breaches(self, sizer: str) -> dict[str, float]:
         """How often, over every session's basket, and by how much a loss over the horizon passed the budget."""
         cells, settings, column = self.cells, self.settings, self.cells.sizers.index(sizer)
-        by_row = {one.row: one for track in cells.tracks.values() for one in track if one.row >= cells.first_row}
-        held = [one for row, one in by_row.items() if self.resolved[row] and one.weights[column].any()]
+        baskets = [one for one in (*cells.decisions, *cells.tracks.get(REHEARSED, ())) if one.row >= cells.first_row]
+        held = [one for one in baskets if self.resolved[one.row] and one.weights[column].any()]
         losses = -np.array(
             [np.nansum(one.weights[column] * cells.section(cells.actual, one.row)[one.columns]) for one in held]
         )

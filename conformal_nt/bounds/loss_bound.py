@@ -74,7 +74,7 @@ class LossBound(Stateful):
         slots, weights = self._weights(closes)
         before, recent = len(market) - len(closes), returns[slots]
         replayed = np.empty((len(closes), self.books + 1, len(market)))
-        replayed[:, :-1] = (weights[1:].reshape(len(closes) * self.books, -1) @ recent).reshape(
+        replayed[:, :-1] = (weights[1:].reshape(len(closes) * self.books, len(slots)) @ recent).reshape(
             len(closes), self.books, -1
         )
         replayed[:, -1] = market
@@ -93,13 +93,14 @@ class LossBound(Stateful):
 
     def _weights(self, closes: Sequence[Close]) -> tuple[Ints, Floats]:
         """The slots that any book holds, and their weights by close and book, from the close before these on."""
-        slots = np.unique(np.concatenate([self.slots, *(held for close in closes for held, _ in close.books)]))
-        weights = np.zeros((len(closes) + 1, self.books, len(slots)))
-        weights[0][:, slots.searchsorted(self.slots)] = self.weights
-        for number, close in enumerate(closes, 1):
-            for book, (held, own) in enumerate(close.books):
-                weights[number, book, slots.searchsorted(held)] = own
-        return slots, weights
+        books = [(self.slots, own) for own in self.weights]
+        for close in closes:
+            books += close.books or [(self.slots[:0], np.zeros(0))] * self.books
+        held, own = zip(*books, strict=True)
+        slots, columns = np.unique(np.concatenate(held), return_inverse=True)
+        weights = np.zeros((len(books), len(slots)))
+        weights[np.arange(len(books)).repeat(list(map(len, held))), columns] = np.concatenate(own)
+        return slots, weights.reshape(len(closes) + 1, self.books, len(slots))
 
     def _measured(self, replayed: Floats) -> tuple[Floats, Floats, Floats]:
         """By close and book: the scale, RiskMetrics' volatility, and the bounds of historical simulation."""

@@ -57,8 +57,9 @@ class Market(MarketMemory):
         size, slots, ranges = len(self.close), reading.slots, reading.true_ranges()
         returns = scattered(reading.returns, slots, size)
         growth = {int(slots[row]): factor for row, factor in reading.growth.items()}
-        for slot in (listings.slot[symbol] for symbol in events.delisted):
-            if exit_return := self.exit_return(slot):
+        for slot, exit_return in reading.exit_returns.items():
+            self.stated_exit[slot] = exit_return
+            if exit_return:
                 returns[slot], growth[slot] = exit_return, 1.0  # it may yet prove a halt, so the size stands
         present = trading = listings.advance(reading.traded)
         if events.halted:

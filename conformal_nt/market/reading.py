@@ -14,6 +14,7 @@ from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.market.session import Events, Repair
 
 LOCKED_MOVE, LOCKED_VOLUME = 0.04, 0.1
+ROUNDING_OF_FLOATS = 1e-12
 LEAST_HISTORY = 5  # bars that moved, before a move or a range counts as usual
 
 
@@ -24,6 +25,7 @@ class Reading:
         assert bars.close is not None
         self.market, self.bars, self.slots, self.close = market, bars, slots, bars.close
         self.events = Events()
+        self.exit_returns: dict[int, float] = {}  # by slot, of the symbols that are delisted today
         self.futures = bars.backadj_close is not None
         self.previous: Floats = market.close.take(slots)  # then put on today's scale, action by action
         self.returns, self.ranges = self._plain_returns(), None
@@ -56,6 +58,7 @@ class Reading:
     def _plain_returns(self) -> Floats:
         earned = self.market.earning.take(self.slots)
         returns: Floats = (self.bars.earning - earned) / (self.market.size.take(self.slots) if self.futures else earned)
+        returns[np.abs(returns) < ROUNDING_OF_FLOATS] = 0.0  # or a quote that was only rescaled would seem to move
         return returns
 
     def _growth_through_zero(self) -> dict[int, float]:
@@ -156,7 +159,10 @@ class Reading:
         market = self.market
         for slot in market.listings.missing_for(DELISTED_AFTER).tolist():
             if slot not in self.traded:
-                move = market.exit_return(slot) * abs(float(market.close[slot]))
+                rows = (self.slots == slot).nonzero()[0]  # a bar that only repeats its price may state it
+                stated = _at(self.bars.delisting_return, rows[0]) if len(rows) else math.nan
+                self.exit_returns[slot] = market.exit_return(slot) if math.isnan(stated) else stated
+                move = self.exit_returns[slot] * abs(float(market.close[slot]))
                 quote = Quote(float(market.price[slot]) + move, float(market.close[slot]) + move)
                 self.events.delisted[market.listings.symbols[slot]] = quote
 

@@ -1,5 +1,6 @@
 """A cross-section in, each sizer's target weights out."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -58,33 +59,35 @@ class Portfolios(Stateful):
             target.observe(day, returns)
 
     def targets(self, section: CrossSection, turns: Mapping[int, Sequence[int]]) -> dict[int, Targets]:
-        """The whole book of each track whose tranches have their turn. With none, a basket that nobody holds.
+        """The whole book of each track whose tranches have their turn.
 
-        A sizer that learns is asked exactly once a session, so tracks that turn together share the first one's basket.
+        A sizer that learns is asked once a session: of the traded track's basket, which is rehearsed if it has no turn.
+        Other tracks teach it nothing, so they cannot change what is traded.
         """
-        first = min(turns, default=TRADED)
-        sleeve = self._sleeve(section, self.sleeves.get((first, min(turns.get(first, [0])))), is_held=bool(turns))
-        if not turns:
-            return {REHEARSED: self._finished(sleeve, section, REHEARSED)}
-        self.sleeves |= {(track, tranche): sleeve for track, tranches in turns.items() for tranche in tranches}
-        return {track: self._finished(self._whole_book(track, section), section, track) for track in turns}
+        asked = dict(turns) if TRADED in turns or not self.learning else {**turns, REHEARSED: [0]}
+        lasts = {track: self.sleeves.get((max(track, TRADED), min(tranches))) for track, tranches in asked.items()}
+        baskets = {track: self._chosen(section, last) for track, last in lasts.items()}
+        weights = {track: np.zeros((len(self.rules), len(chosen.slots))) for track, chosen in baskets.items()}
+        for row, rule in enumerate(self.rules.values()):
+            for track, own in _sized(rule, row, baskets, lasts).items():
+                weights[track][row] = own
+
+        books = {track: Targets(chosen.slots, chosen.sides, weights[track]) for track, chosen in baskets.items()}
+        for track, tranches in turns.items():
+            self.sleeves |= {(track, tranche): books[track] for tranche in tranches}
+            books[track] = self._whole_book(track, section)
+        return {track: self._finished(book, section, track) for track, book in books.items()}
 
     def resolve(self, actual: Floats) -> None:
         for rule in self.learning:
             rule.resolve(actual)
 
-    def _sleeve(self, section: CrossSection, last: Targets | None, *, is_held: bool) -> Targets:
+    def _chosen(self, section: CrossSection, last: Targets | None) -> Chosen:
         held = {} if last is None else dict(zip(last.slots.tolist(), last.sides.tolist(), strict=True))
         candidates = Candidates(eligible(section), section, self.top_k, self.buffer, held, self.can_be_shorted)
         sides = self._sides(candidates)
         order = np.concatenate(((sides > 0).nonzero()[0], (sides < 0).nonzero()[0][::-1]))
-        chosen = Chosen(section, candidates.slots.take(order), sides.take(order))
-        weights = np.zeros((len(self.rules), len(order)))
-        for row, rule in enumerate(self.rules.values()):
-            if is_held or rule.learns:
-                previous = {} if last is None else dict(zip(held, last.weights[row].tolist(), strict=True))
-                weights[row] = rule.weights(chosen, previous)
-        return Targets(chosen.slots, chosen.sides, weights)
+        return Chosen(section, candidates.slots.take(order), sides.take(order))
 
     def _sides(self, candidates: Candidates) -> Ints:
         if not len(candidates):
@@ -124,3 +127,24 @@ class Portfolios(Stateful):
             if self.tranches > 1 or rule.budget or rule.volatility_target:
                 weights[row] = rule.target(section, book.slots, book.weights[row], is_held=track == TRADED)
         return book._replace(weights=weights)
+
+
+def _sized(
+    rule: SizingRule, row: int, baskets: Mapping[int, Chosen], lasts: Mapping[int, Targets | None]
+) -> dict[int, Floats]:
+    """By track, the weights that `rule` gives its basket. `row` is the rule's own in each track's last sleeve."""
+
+    def ask(asked: SizingRule, track: int) -> Floats:
+        last = lasts[track]
+        previous = {} if last is None else dict(zip(last.slots.tolist(), last.weights[row].tolist(), strict=True))
+        return asked.weights(baskets[track], previous)
+
+    own = min(baskets)  # the traded or the rehearsed track, if there is one
+    if not rule.learns:
+        return {
+            track: ask(copy.deepcopy(rule) if rule.remembering and track else rule, track)
+            for track in baskets
+            if track >= 0
+        }
+    sized = {track: ask(copy.deepcopy(rule), track) for track in baskets if not baskets[track].equals(baskets[own])}
+    return dict.fromkeys(baskets, ask(rule, own)) | sized

@@ -26,6 +26,9 @@ class Chosen(NamedTuple):
     slots: Ints
     sides: Ints
 
+    def equals(self, other: "Chosen") -> bool:
+        return np.array_equal(self.slots, other.slots) and np.array_equal(self.sides, other.sides)
+
 
 class SizingRule(Stateful):
     """In a balanced book each side is sized by itself, and the short side by its own copy of the sizer."""

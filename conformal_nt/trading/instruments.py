@@ -64,6 +64,7 @@ class Instruments(dict[str, Instrument]):
         self.usual = usual
 
     def __missing__(self, symbol: str) -> Instrument:
+        self[symbol] = self.usual  # every order looks its symbol up many times
         return self.usual
 
 

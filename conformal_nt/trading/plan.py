@@ -204,7 +204,7 @@ class Plan(Stateful):
         symbol, held = order.symbol, self.ledger.held(order.symbol)
         if order.reason == self.reason:
             self.traded[symbol] = self.traded.get(symbol, FLAT) + abs(quantity)
-        if held * quantity < 0:
+        if held * quantity < 0 and order.reason != Reason.ROLL:
             self.unfunded.clear()
         if self._settles_daily(symbol):
             return

@@ -75,7 +75,7 @@ class _Book:
             stated = bar.get("delisting_return")
             quoted += abs(quoted) * (self.settings["delisting_return"] if stated is None else stated)
         price = quoted + _price(bar) - bar["close"] if self.multipliers else quoted
-        assert fill["price"] == pytest.approx(price, rel=1e-12, abs=1e-9 if self.multipliers else 0)
+        assert fill["price"] == pytest.approx(price, rel=1e-12, abs=1e-9 if self.multipliers else 0), fill
         impact = fill["fee"] - self._fee(abs(float(quantity)), abs(float(quantity) * self._size(symbol) * quoted))
         assert impact >= -0.00501
         assert impact <= 0.00501 or self.settings["impact"]
