@@ -89,6 +89,10 @@ def judge_signal(daily: Floats, overlap: int, horizon: int) -> dict[str, Any]:
 
 def _by_quantile(ranked: pl.DataFrame) -> pl.DataFrame:
     """Each fifth's mean outcome, each date counting once. The first has the lowest forecasts."""
-    quantile = ((pl.col("rank") - 0.5) / pl.col("symbols") * QUANTILES).cast(pl.Int64) + 1
-    by_date = ranked.group_by("row", quantile=quantile, maintain_order=True).agg(pl.mean("actual"))
-    return by_date.group_by("quantile").agg(mean_return=pl.mean("actual"), dates=pl.len()).sort("quantile")
+    rows, rank, symbols, actual = (ranked[name].to_numpy() for name in ("row", "rank", "symbols", "actual"))
+    cells = rows * QUANTILES + ((rank - 0.5) / symbols * QUANTILES).astype(np.int64)
+    size = (rows.max(initial=0) + 1) * QUANTILES
+    counts, sums = (np.bincount(cells, weights, size).reshape(-1, QUANTILES) for weights in (None, actual))
+    table = {"quantile": np.arange(QUANTILES) + 1, "mean_return": (sums / np.maximum(counts, 1)).sum(axis=0)}
+    dated = pl.DataFrame(table).with_columns(dates=pl.Series(np.count_nonzero(counts, axis=0), dtype=pl.UInt32))
+    return dated.filter(pl.col("dates") > 0).with_columns(pl.col("mean_return") / pl.col("dates"))

@@ -37,25 +37,36 @@ class ScoredLosses(Stateful):
 
         Gives each close's bound and shortfall, which are NaN while there are too few scores, and the number of scores.
         """
-        scores, ordered, level = self.scores, self.ordered, self.level
+        scores, ordered, level, correction = self.scores, self.ordered, self.level, self.correction
         rate, step = 1 - level, STEP / math.sqrt(level * (1 - level))
         bounds, shortfalls, counts = [], [], []
+        threshold, tail_mean = self._tail()
         for loss in losses:
-            stretch, count = math.exp(self.correction), len(ordered)
-            tail = ordered[max(math.ceil((count + 1) * level - 1e-9), 1) - 1 :] or [math.nan]
-            bounds.append(tail[0] * stretch)
-            shortfalls.append(sum(tail) / len(tail) * stretch)
-            counts.append(count)
+            stretch = math.exp(correction)
+            bounds.append(threshold * stretch)
+            shortfalls.append(tail_mean * stretch)
+            counts.append(len(ordered))
             # Only now, so that the loss of one session first affects the bound of the next.
             if math.isfinite(loss):
-                scores.append(loss / self.stretch)
-                insort(ordered, scores[-1])
-                if count == WINDOW:
-                    del ordered[bisect_left(ordered, scores.popleft())]
+                score, expired = loss / self.stretch, math.inf
+                scores.append(score)
+                insort(ordered, score)
+                if len(scores) > WINDOW:
+                    expired = scores.popleft()
+                    del ordered[bisect_left(ordered, expired)]
+                if not (score < threshold and expired < threshold):  # most leave a full pool's tail as it is
+                    threshold, tail_mean = self._tail()
                 if not math.isnan(self.bound):
-                    self.correction = min(max(self.correction + step * ((loss > self.bound) - rate), -LIMIT), LIMIT)
+                    correction += step * ((loss > self.bound) - rate)
+                    correction = correction if -LIMIT < correction < LIMIT else math.copysign(LIMIT, correction)
             self.bound, self.stretch = bounds[-1], stretch
+        self.correction = correction
         return bounds, shortfalls, counts
+
+    def _tail(self) -> tuple[float, float]:
+        """The score of rank `ceil((n + 1) level)`, and the mean of those from it up."""
+        tail = self.ordered[max(math.ceil((len(self.ordered) + 1) * self.level - 1e-9), 1) - 1 :] or [math.nan]
+        return tail[0], sum(tail) / len(tail)
 
     def get_state(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.saved} | {"scores": np.array(self.scores, np.float64)}

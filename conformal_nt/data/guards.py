@@ -70,9 +70,10 @@ def check_scale(predictions: Loaded, outcome: float, settings: Settings) -> None
     forecast = predictions.frame.select(size).item()
     # Small values are more likely a bold forecast than a score, so they get twice the room.
     limit = SCALE_LIMIT * outcome * (2 if forecast < LIKE_A_RETURN else 1)
-    if forecast <= limit:  # one date may be bold, but not of another kind
+    wild = max(WILD_DATE * limit, 1.0)  # one date may be bold, but not of another kind
+    if forecast <= limit and (predictions.frame["prediction"].abs() > wild).any():
         date, forecast = predictions.frame.group_by("timestamp").agg(size).sort("prediction", "timestamp").row(-1)
-        limit, dated = max(WILD_DATE * limit, 1.0), f" on {date}"
+        limit, dated = wild, f" on {date}"
     if forecast > limit:
         raise InputError(
             f"{predictions.name}: predictions are typically {forecast:.3g} in size{dated} and returns over "
@@ -117,7 +118,7 @@ def check_booked_labels(predictions: Loaded, panel: Panel | None, horizon: int) 
 
 def check_features(features: Loaded, panel: Panel, horizon: int) -> None:
     """A feature that ranks later returns almost perfectly is a label, whatever its name."""
-    sample = _sample(features.frame, panel)
+    sample = _sample(features.frame.filter(pl.col("symbol").is_in(panel.symbols)), panel)
     ahead = _ReturnsAhead(panel, sample)
     # Over a long horizon a short panel has too few separate returns to judge by.
     for sessions in sorted(h for h in {horizon, *USUAL_HORIZONS} if 10 * h <= len(panel.days)):
@@ -153,10 +154,11 @@ def check_span(series: Loaded, panel: Panel) -> None:
 
 
 def _sample(frame: pl.DataFrame, panel: Panel | None) -> pl.DataFrame:
-    """Of the rows whose symbol and date `panel` has."""
-    if panel:
-        frame = frame.filter(pl.col("symbol").is_in(panel.symbols), pl.col("timestamp").to_physical().is_in(panel.days))
-    return frame[np.random.default_rng(0).choice(frame.height, min(frame.height, SAMPLE), replace=False)]
+    """Some of the rows, less those whose symbol or date `panel` lacks."""
+    sample = frame[np.random.default_rng(0).choice(frame.height, min(frame.height, SAMPLE), replace=False)]
+    if not panel:
+        return sample
+    return sample.filter(pl.col("symbol").is_in(panel.symbols), pl.col("timestamp").to_physical().is_in(panel.days))
 
 
 def _label_span(frame: pl.DataFrame) -> int | None:

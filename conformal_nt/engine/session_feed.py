@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nautilus_trader.model import AggressorSide, CustomData, DataType, Quantity, TradeId, TradeTick
+from nautilus_trader.model import AggressorSide, CustomData, DataType, TradeId, TradeTick
 
 from conformal_nt.data.panel import Panel
 from conformal_nt.days import NANOS_PER_DAY
-from conformal_nt.engine.venues import LARGEST, VenueAccount
+from conformal_nt.engine.venues import VenueAccount
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.market.quotes import Quote
@@ -113,6 +113,6 @@ def _ticks_at(
     ticks = []
     for symbol in sorted(quotes.keys() & symbols):
         listing = account.listings[symbol]
-        price, size = listing.price(quotes[symbol].price), Quantity(LARGEST, listing.size_precision)
+        price, size = listing.price(quotes[symbol].price), listing.endless
         ticks.append(TradeTick(listing.id, price, size, AggressorSide.NO_AGGRESSOR, TRADE_ID, moment, moment))
     return ticks

@@ -1,8 +1,7 @@
 """The strategy as our own simulations run it: every sizer at once, each on a venue that fills every order."""
 
 from collections.abc import Callable
-from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from nautilus_trader.model import ClientOrderId, OrderFilled
 from nautilus_trader.trading import StrategyConfig
@@ -11,11 +10,6 @@ from conformal_nt.engine.guarded import GuardedStrategy, guarded
 from conformal_nt.engine.session_feed import CUE, SessionFeed
 from conformal_nt.errors import RunError
 from conformal_nt.trading.orders import Order
-
-
-class Working(NamedTuple):
-    order: Order
-    left: Decimal
 
 
 class SimulatedStrategy(GuardedStrategy):
@@ -34,7 +28,7 @@ class SimulatedStrategy(GuardedStrategy):
 
     def on_reset(self) -> None:
         super().on_reset()
-        self._working: dict[ClientOrderId, Working] = {}
+        self._working: dict[ClientOrderId, Order] = {}
         self._submitting = False
 
     def on_start(self) -> None:
@@ -49,7 +43,7 @@ class SimulatedStrategy(GuardedStrategy):
     def raise_if_failed(self) -> None:
         super().raise_if_failed()
         if self._working:
-            order = next(iter(self._working.values())).order
+            order = next(iter(self._working.values()))
             raise RunError(f"the venue never filled the order for {order.quantity:+f} {order.symbol}")
 
     @guarded
@@ -59,21 +53,17 @@ class SimulatedStrategy(GuardedStrategy):
 
     @guarded
     def on_order_filled(self, event: OrderFilled) -> None:
-        if (working := self._working.pop(event.client_order_id, None)) is None:
-            return
-        order = working.order
-        quantity, price, fee = self._accounts[order.sizer].execution(order, event)
-        self.trader.fill(order, quantity, price, fee)
-        if quantity != working.left:
-            self._working[event.client_order_id] = Working(order, working.left - quantity)
-        elif not self._working:
-            self._advance()
+        # Its ticks are endless, so the venue fills an order whole. A transfer of units is not among these.
+        if order := self._working.pop(event.client_order_id, None):
+            self.trader.fill(order, order.quantity, order.quote.price, self._accounts[order.sizer].fee_of(order, event))
+            if not self._working:
+                self._advance()
 
     @guarded
     def on_order_denied(self, event: Any) -> None:
-        if working := self._working.get(event.client_order_id):
+        if order := self._working.get(event.client_order_id):
             reason = getattr(event, "reason", None) or type(event).__name__
-            raise RunError(f"the order for {working.order.quantity:+f} {working.order.symbol} did not fill: {reason}")
+            raise RunError(f"the order for {order.quantity:+f} {order.symbol} did not fill: {reason}")
 
     on_order_rejected = on_order_canceled = on_order_expired = on_order_denied
 
@@ -93,7 +83,7 @@ class SimulatedStrategy(GuardedStrategy):
         factory = self.order_factory
         for order in orders:
             engine_orders = self._accounts[order.sizer].engine_orders(order, factory)
-            self._working[engine_orders[-1].client_order_id] = Working(order, order.quantity)
+            self._working[engine_orders[-1].client_order_id] = order
             for engine_order in engine_orders:
                 self.submit_order(engine_order)
 

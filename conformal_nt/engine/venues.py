@@ -3,8 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
 
 from nautilus_trader.execution import FeeModel
@@ -28,7 +29,7 @@ from conformal_nt.engine.conventions import side_of
 from conformal_nt.errors import InputError, RunError, option
 from conformal_nt.trading.instruments import WHOLE, Instrument
 from conformal_nt.trading.ledger import Ledger
-from conformal_nt.trading.orders import Order, Traded
+from conformal_nt.trading.orders import Order
 from conformal_nt.trading.sizes import FLAT
 
 MONEY = Currency.from_str("USDT")  # for its eight decimals: dollars would round each fill to the cent
@@ -37,12 +38,18 @@ HEADROOM = LARGEST // 2  # margin and ruin are the ledger's business, so the ven
 NEVER = 2**62
 
 
-class EngineSymbol(NamedTuple):
+@dataclass
+class EngineSymbol:
     """How the engine knows a symbol. Its numbers have a fixed range, so a very cheap symbol trades there in lots."""
 
     id: InstrumentId
     lot: int
     size_precision: int
+
+    def __post_init__(self) -> None:
+        self.least_lots = WHOLE.scaleb(-self.size_precision)
+        self.endless = Quantity(LARGEST, self.size_precision)
+        self.most_lots = FLAT  # in one order so far; the engine's floats leave dust of it
 
     def price(self, price: float) -> Price:
         return Price(price * self.lot, FIXED_PRECISION)
@@ -87,7 +94,6 @@ class VenueAccount:
         self._transferred = defaultdict(Decimal, ledger.posted_units)
         self._transfer_cost = self._turnover = 0.0
         self._orders = 0
-        self._most_lots: dict[str, float] = defaultdict(float)  # in one order; the engine's floats leave dust of it
 
     def instrument(self, symbol: str) -> Any:
         listing, terms = self.listings[symbol], self.ledger.instruments[symbol]
@@ -108,7 +114,7 @@ class VenueAccount:
         # Unlike the engine's Equity, its contract for difference takes fractions.
         return Cfd(
             **common, asset_class=AssetClass.EQUITY, quote_currency=MONEY, size_precision=listing.size_precision,
-            size_increment=Quantity.from_decimal(WHOLE.scaleb(-listing.size_precision)),
+            size_increment=Quantity.from_decimal(listing.least_lots),
         )  # fmt: skip
 
     def engine_orders(self, order: Order, factory: Any) -> list[Any]:
@@ -123,12 +129,13 @@ class VenueAccount:
         self.fees.due[orders[-1].client_order_id] = order.fee
         return orders
 
-    def execution(self, order: Order, event: OrderFilled) -> Traded:
-        """The engine's numbers are rounded copies of the order's, so a fill that matches is booked exactly."""
+    def fee_of(self, order: Order, event: OrderFilled) -> float:
+        """The engine's numbers are rounded copies of the order's, so a fill at its price is booked as the order."""
         listing = self.listings[order.symbol]
         if event.last_px != listing.price(order.quote.price):
             raise RunError(f"the engine filled {order.symbol} at {event.last_px}, and not at {order.quote.price}")
-        return Traded(order.quantity, order.quote.price, event.commission.as_double() if event.commission else 0.0)
+        fee = event.commission
+        return fee.as_double() if fee else 0.0
 
     def reconcile(self, cache: Any) -> None:
         """The engine keeps its own books. They must match ours to half a cent, but for the rounding of its numbers."""
@@ -143,7 +150,7 @@ class VenueAccount:
             position = positions.get(listing.id)
             lots = float(ledger.held(symbol) - self._untransferred(symbol)) / listing.lot
             found = position.signed_qty if position else 0.0
-            rounding = 1e-12 * max(position.peak_qty.as_double() if position else 0.0, self._most_lots[symbol])
+            rounding = 1e-12 * max(position.peak_qty.as_double() if position else 0.0, float(listing.most_lots))
             if listing.size_precision:
                 rounding += self._orders * 10.0**-listing.size_precision
             if abs(found - lots) > rounding:
@@ -158,12 +165,15 @@ class VenueAccount:
 
     def _market_order(self, symbol: str, units: Decimal, worth: float, factory: Any) -> Any:
         listing = self.listings[symbol]
-        lots = max(abs(units) / listing.lot, WHOLE.scaleb(-listing.size_precision))
-        if lots > LARGEST:
-            raise InputError(
-                f"an order for {units:.3g} {symbol} is more than the engine can hold: lower {option('cash')}"
-            )
+        lots = abs(units) if listing.lot == 1 else abs(units) / listing.lot
+        if lots > listing.most_lots:
+            listing.most_lots = lots
+            if lots > LARGEST:
+                raise InputError(
+                    f"an order for {units:.3g} {symbol} is more than the engine can hold: lower {option('cash')}"
+                )
+        if lots < listing.least_lots:
+            lots = listing.least_lots
         self._orders += 1
-        self._most_lots[symbol] = max(self._most_lots[symbol], float(lots))
         self._turnover += abs(float(units) * worth)
         return factory.market(listing.id, side_of(units), Quantity.from_decimal_dp(lots, listing.size_precision))

@@ -210,6 +210,8 @@ class Trader(Stateful):
         orders: list[Order] = []
         for book in self.books.values():
             match stage:
+                case Stage.MARK:
+                    self._mark(book)
                 case Stage.REDUCE if not book.plan.waiting.isdisjoint(self.quotes):
                     orders += book.plan.reductions(self.quotes, self._last_quote)
                 case Stage.INCREASE:
@@ -225,8 +227,6 @@ class Trader(Stateful):
                     orders += book.roll_out(self.rolled)
                 case Stage.ROLL_IN:
                     orders += book.roll_in(self.rolled)
-                case Stage.MARK:
-                    self._mark(book)
                 case Stage.DECIDE:
                     self._decide(book, self.decision.pop(book.sizer))
         return orders

@@ -10,7 +10,7 @@ from nautilus_trader.model import ClientOrderId, OrderFilled, Quantity
 from conformal_nt.engine.conventions import side_of
 from conformal_nt.market.quotes import Quote
 from conformal_nt.state import Stateful, record
-from conformal_nt.trading.orders import Order, Reason, Traded
+from conformal_nt.trading.orders import Order, Reason
 from conformal_nt.trading.sizes import FLAT, venue_orders
 
 if TYPE_CHECKING:
@@ -169,17 +169,18 @@ class Orders(Stateful):
             earlier = trades if event.ts_event == moment else []
             self.last_fills[order.symbol] = event.ts_event, [*earlier, event.trade_id.value]
 
-    def _execution(self, order: Order, event: OrderFilled) -> Traded:
+    def _execution(self, order: Order, event: OrderFilled) -> tuple[Decimal, float, float]:
+        """The signed quantity, the price and the fee."""
         quantity, price, fee = self.units_moved(event), event.last_px.as_double(), event.commission
         in_coin = float(_signed(event) - quantity)
         self.coin_fee_rates["buy" if event.is_buy else "sell"] = max(in_coin, 0.0) / event.last_qty.as_double()
         if in_coin or fee is None or not fee.as_double():
-            return Traded(quantity, price, in_coin * price * self.book.instruments[order.symbol].multiplier)
+            return quantity, price, in_coin * price * self.book.instruments[order.symbol].multiplier
         currency = self.listed[order.symbol].quote_currency
         if fee.currency == currency:
-            return Traded(quantity, price, fee.as_double())
+            return quantity, price, fee.as_double()
         self.report("estimated fee", f"{fee} is not in {currency}, so the run's costs stand in", order.symbol, quantity)
-        return Traded(quantity, price, order.fee * abs(float(quantity / order.quantity)))
+        return quantity, price, order.fee * abs(float(quantity / order.quantity))
 
     def _end(self, name: str) -> None:
         self.awaited.discard(name)

@@ -37,10 +37,3 @@ class Posting(NamedTuple):
     kind: str
     quantity: Decimal
     cash: float
-
-
-class Traded(NamedTuple):
-    quantity: Decimal
-    """Signed, like the order's."""
-    price: float
-    fee: float

@@ -86,8 +86,13 @@ class Plan(Stateful):
 
     @property
     def sale_waits(self) -> bool:
-        held = self.ledger.held
-        return any(reduction(held(symbol), self.wanted.get(symbol, FLAT)) for symbol in self.waiting)
+        """A position whose target has had no price yet counts as one to be sold."""
+        positions = self.ledger.positions
+        return not self.weights.keys().isdisjoint(positions) or any(
+            reduction(held, wanted)
+            for symbol, held in positions.items()
+            if (wanted := self.wanted.get(symbol, held)) != held
+        )
 
     def replace(
         self, weights: dict[str, float], liquidity: Mapping[str, tuple[float, float]], reason: Reason = Reason.REBALANCE
@@ -152,7 +157,7 @@ class Plan(Stateful):
 
     def reductions(self, quotes: Quotes, last_quote: LastQuote) -> list[Order]:
         """Start a round: turn weights into quantities, and bring positions down towards them."""
-        values = {symbol: value for symbol, (value, _) in self._valued(quotes, last_quote).items()}
+        values = self._values(quotes, last_quote)
         equity = self.ledger.cash + sum(values.values())
         self._price_targets(quotes, equity)
 
@@ -215,13 +220,19 @@ class Plan(Stateful):
             surprise = fee - self._fee(symbol, abs(float(quantity)), Quote(price, price)) - 0.01
             self.fee_surprise = max(surprise, 0.0) / abs(value)
 
-    def _valued(self, quotes: Quotes, last_quote: LastQuote) -> dict[str, tuple[float, float]]:
-        """Each position's value and the size of its exposure, at the newest price that it has."""
-        valued = {}
-        for symbol, held in self.ledger.positions.items():
-            units, instrument, quote = float(held), self.instruments[symbol], quotes.get(symbol) or last_quote(symbol)
-            valued[symbol] = units * instrument.multiplier * quote.price, abs(units) * instrument.notional(quote)
-        return valued
+    def _values(self, quotes: Quotes, last_quote: LastQuote) -> dict[str, float]:
+        """Of each position, at the newest price that it has."""
+        return {
+            symbol: float(held) * self.instruments[symbol].multiplier * (quotes.get(symbol) or last_quote(symbol)).price
+            for symbol, held in self.ledger.positions.items()
+        }
+
+    def _exposure(self, quantities: Mapping[str, Decimal], quotes: Quotes, last_quote: LastQuote) -> float:
+        """The sum of their sizes, in money."""
+        return sum(
+            abs(float(units)) * self.instruments[symbol].notional(quotes.get(symbol) or last_quote(symbol))
+            for symbol, units in quantities.items()
+        )
 
     def _price_targets(self, quotes: Quotes, equity: float) -> None:
         equity = max(equity, 0.0)
@@ -268,12 +279,10 @@ class Plan(Stateful):
 
     def _within_gross(self, changes: dict[str, Decimal], quotes: Quotes, last_quote: LastQuote) -> dict[str, Decimal]:
         """`changes`, shrunk in proportion to the room that the positions leave."""
-        valued = self._valued(quotes, last_quote).values()
-        equity = self.ledger.cash + sum(value for value, _ in valued)
-        sale_waits = self.sale_waits
+        equity, sale_waits = self.ledger.cash + sum(self._values(quotes, last_quote).values()), self.sale_waits
         limit = equity * most_gross(self.rules.gross, self.leverage, sale_waits=sale_waits)
-        room = limit - sum(size for _, size in valued)
-        needed = sum(abs(float(units)) * self.instruments[one].notional(quotes[one]) for one, units in changes.items())
+        room = limit - self._exposure(self.ledger.positions, quotes, last_quote)
+        needed = self._exposure(changes, quotes, last_quote)
         if needed <= max(room if sale_waits else room + ROOM_FOR_FEES * limit, 0.0):
             return changes
         return {symbol: self._shrunk(symbol, change, max(room, 0.0) / needed) for symbol, change in changes.items()}
