@@ -114,7 +114,10 @@ class Reading:
             if seen.has_bad_open and judge.policy != "real":
                 self.events.bad_opens.add(symbol)
                 self._note(row, "opens_unknown", _at(bars.open, row), math.nan)
-            jump = judge.judge(bars.day, symbol, self.market.listings.session + 1, seen, can_rescale=not self.futures)
+            can_rescale = not self.futures and math.isnan(
+                _at(bars.split, row)
+            )  # a bar that states its split has no other
+            jump = judge.judge(bars.day, symbol, self.market.listings.session + 1, seen, can_rescale=can_rescale)
             if jump is None:
                 continue
             self.events.jumps.append(jump)

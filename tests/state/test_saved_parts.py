@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from conformal_nt import InputError
-from conformal_nt.conformal import Aci, Calibrator, Forecast, preset
+from conformal_nt.conformal import PRESETS, Aci, Calibrator, Forecast, preset
 from conformal_nt.conformal.contract import check_calibrator
 from conformal_nt.conformal.scores import Band
 from conformal_nt.state import Stateful, pack, unpack
@@ -96,3 +96,23 @@ def test_a_state_from_a_later_release_is_refused():
     state = preset("aci", 5).get_state() | {"__version__": 99}
     with pytest.raises(InputError, match=r"version 99.*upgrade conformal-nt"):
         preset("aci", 5).load_bytes(pack(state))
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_state_shares_nothing_with_the_calibrator_that_gave_it_or_took_it(name):
+    rng = np.random.default_rng(0)
+
+    def advance(calibrator):
+        for centre, returns, actual in rng.normal(0, 0.01, (40, 3, 4)):
+            calibrator.issue(Forecast(centre, returns, centre - 0.02, centre + 0.02))
+            if calibrator.due:
+                calibrator.resolve(actual)
+
+    first, second = preset(name, 2), preset(name, 2)
+    advance(first)
+    state, before = first.get_state(), first.to_bytes()
+    second.set_state(state)
+    advance(second)
+    assert first.to_bytes() == before
+    advance(first)
+    assert pack(state) == before

@@ -68,6 +68,7 @@ def test_shares_trade_in_lots_and_in_orders_no_larger_than_the_venue_takes():
     run = assert_same_books(strategy, run_engine(strategy, listed, events(BARS)))
     assert (run.fills["quantity"] % 100 == 0).all()
     assert strategy.positions["C"] > 2_000
+    assert run.fills["quantity"].abs().max() <= 500
     assert not strategy.incidents
 
 

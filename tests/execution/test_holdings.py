@@ -8,6 +8,8 @@ import pytest
 import conformal_nt
 from conformal_nt import InputError
 from conformal_nt.data.holdings import read_holdings
+from tests.support.errors import refused
+from tests.support.mirrors import long_short_feed
 
 SAME = {
     "plain": "symbol,quantity\nAAA,1200\nBBB,-30.5\nCASH,5000.25\n",
@@ -59,7 +61,7 @@ def test_holdings_read_the_same_however_they_were_saved(tmp_path, form):
 
 @pytest.mark.parametrize("text", IN_DOUBT, ids=IN_DOUBT.values())
 def test_holdings_that_are_in_doubt_are_refused_with_the_reason(tmp_path, text):
-    with pytest.raises(InputError, match=IN_DOUBT[text]):
+    with refused(IN_DOUBT[text]):
         read_holdings(saved(tmp_path, text), symbols=["AAA"])
 
 
@@ -87,3 +89,18 @@ def test_the_orders_take_the_holdings_to_the_newest_weights_and_leave_other_symb
 def test_a_symbol_that_may_be_the_accounts_own_is_not_bought_a_second_time(feed, symbol):
     with pytest.raises(InputError, match="could be the account's 'S6'"):
         conformal_nt.paper_status(feed.account, holdings=pl.DataFrame({"symbol": [symbol], "qty": [5]}), cash=100)
+
+
+def test_the_orders_leave_room_for_their_fees(tmp_path):
+    feed = long_short_feed(tmp_path, selection="rank", cost_bps=100)
+    orders = conformal_nt.paper_status(feed.account, holdings=saved(tmp_path, "symbol,quantity\nCash,1e6\n")).orders
+    assert 0.999e6 < 1.01 * (orders["shares"] * orders["price"]).sum() <= 1e6
+
+
+def test_the_band_keeps_no_position_on_the_wrong_side(tmp_path):
+    feed = long_short_feed(tmp_path, band=0.9)
+    short = conformal_nt.paper_status(feed.account).orders.filter(side="sell").row(0, named=True)
+    holdings = pl.DataFrame({"symbol": [short["symbol"]], "quantity": [120]})
+    orders = conformal_nt.paper_status(feed.account, holdings=holdings, cash=1e6).orders.filter(symbol=short["symbol"])
+    assert orders["side"].to_list() == ["sell"]
+    assert orders["shares"][0] > 120 + short["shares"]

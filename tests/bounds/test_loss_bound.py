@@ -13,7 +13,10 @@ from scipy import stats
 import conformal_nt
 from conformal_nt import InputError
 from conformal_nt.analysis.risk_backtest import christoffersen, kupiec, traffic_light
+from conformal_nt.bounds.loss_bound import Close, LossBound
+from conformal_nt.bounds.replay import BoundReplay
 from conformal_nt.cli import main
+from conformal_nt.forecast.history import History
 from tests.support.markets import QUICK
 from tests.support.shared import SHARED, needs_shared
 
@@ -165,3 +168,30 @@ def test_the_bound_holds_on_real_books(panel, kind):
     scores = check["score"](conformal_nt.risk(weights, path).risk, weights, bars)
     assert 4.6 <= scores[0.95]["breach_rate"] <= 5.4
     assert 0.7 <= scores[0.99]["breach_rate"] <= 1.3
+
+
+def bounds_in_blocks(block, first_held):
+    bound, weights = LossBound(2, [0.95, 0.99]), np.random.default_rng(3).normal(0, 0.2, (len(RETURNS), 2, 3))
+    bound.block = block
+    replay = BoundReplay(bound, History())
+    for day, returns in enumerate(RETURNS[:1300]):
+        replay.add_returns(np.arange(len(SYMBOLS)), returns, returns.mean())
+        slots = (np.arange(3) + day // 40) % len(SYMBOLS)
+        replay.add_close(Close(day, [(slots, own) for own in weights[day]] if day >= first_held else ()))
+    return [np.array(field) for field in zip(*replay.take_bounds(), strict=True)]
+
+
+def test_blocks_of_any_length_give_the_bounds_of_one_session_at_a_time():
+    one_by_one = bounds_in_blocks(1, first_held=150)
+    for block in (37, 1300):
+        for found, expected in zip(bounds_in_blocks(block, first_held=150), one_by_one, strict=True):
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
+def test_a_young_books_shortfall_is_as_far_beyond_its_bound_as_the_markets():
+    """Up to 198 scores a book's own 99% tail is one score, so its own shortfall would equal its bound."""
+    bound, returns = LossBound(1, [0.99]), np.random.default_rng(0).normal(0, 0.01, (2, 700))
+    returns[0, 560] = -0.08  # a loss that takes the book's own bound past the market's shortfall
+    closes = [Close(day, [(np.array([0]), np.array([1.0]))] if day >= 500 else ()) for day in range(700)]
+    young = bound.advance(closes, returns, returns[1])[610:690]
+    assert all(one.es > 1.01 * one.var for one in young)

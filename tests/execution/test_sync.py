@@ -303,3 +303,13 @@ def test_an_account_of_format_1_can_be_connected_and_synced(mirror, tmp_path, mo
     conformal_nt.broker_connect(account, CONNECT, capital=CAPITAL)
     assert conformal_nt.broker_sync(account, send=True).is_complete
     assert conformal_nt.paper_status(account).summary["broker"]["traded"] == pytest.approx(CAPITAL, rel=0.02)
+
+
+def test_the_band_keeps_no_position_on_the_wrong_side(tmp_path, monkeypatch):
+    monkeypatch.setenv(VARIABLE, str(tmp_path / "broker.db"))
+    mirror = Mirror(long_short_feed(tmp_path / "feed", band=0.9), tmp_path / "broker.db")
+    mirror.sync()
+    before = mirror.books.positions()["S6"]
+    mirror.next_session()
+    mirror.sync()
+    assert before * mirror.books.positions()["S6"] < 0

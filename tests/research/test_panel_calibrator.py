@@ -145,3 +145,41 @@ def test_a_file_holds_no_code_and_replaces_no_other_file(tmp_path):
         PanelCalibrator.load(path)
     today = between(FORECASTS, 101, 101), between(BARS, 101, 101)
     assert_same(PanelCalibrator.load(path, calibrator=Calibrator(3)).update(*today), calibrator.update(*today))
+
+
+@pytest.mark.parametrize("has_bars", [True, False])
+def test_an_update_refuses_the_predictions_that_a_fit_refuses(has_bars):
+    def rows(first, last, table=PREDICTIONS):
+        return between(table, first, last), between(BARS, first, last) if has_bars else None
+
+    scores = PREDICTIONS.with_columns(prediction=50.0)
+    one_date = pl.concat([between(PREDICTIONS, 0, 100), between(scores, 101, 101)])
+    calibrator = PanelCalibrator(3).fit(*rows(0, 100))
+    for call, tables in [
+        (calibrator.update, rows(101, 101, scores)),
+        (PanelCalibrator(3).fit, rows(0, 101, scores)),
+        (PanelCalibrator(3).fit, rows(0, 101, one_date)),
+        (lambda *given: conformal_nt.calibrate(*given, horizon=3), rows(0, 101, one_date)),
+    ]:
+        with pytest.raises(InputError, match="predictions are typically 50 in size"):
+            call(*tables)
+    assert calibrator.update(*rows(101, 101)).height
+
+
+def test_weekly_bars_need_a_horizon_even_if_it_is_the_default_number():
+    weekly, forecasts = (table.filter(pl.col("timestamp").dt.weekday() == 5) for table in (BARS, FORECASTS))
+    assert clone(PanelCalibrator(horizon=21)).fit(forecasts, weekly).intervals_.height
+    with pytest.raises(InputError, match="bars are 7 days apart"):
+        clone(PanelCalibrator()).fit(forecasts, weekly)
+
+
+def test_a_jump_at_a_split_ratio_stops_an_update_even_among_other_jumps():
+    """In a history, such a jump is suspect only where most jumps are at one."""
+    moves = {"S00": 0.5, "S01": 0.58, "S02": 1.75}
+    steady = conformal_nt.simulate_bars(3, 102, churn=0).select("timestamp", "symbol", "close")
+    steady = steady.with_columns(symbol="S0" + pl.col("symbol").str.slice(1), close=100 + pl.col("close") / 1000)
+    forecasts = steady.select("timestamp", "symbol", prediction=0.0)
+    jumped = between(steady, 101, 101).with_columns(pl.col("close") * pl.col("symbol").replace_strict(moves))
+    calibrator = PanelCalibrator(3).fit(between(forecasts, 0, 100), between(steady, 0, 100))
+    with pytest.raises(InputError, match=r"1 jump\(s\) are real: S00 -50%"):
+        calibrator.update(between(forecasts, 101, 101), jumped)
