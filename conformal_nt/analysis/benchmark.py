@@ -69,7 +69,8 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
         days = cells.days.take(cells.row.take(own))
         if not cells.has_bars:
             return lambda starts, ends, risk_free: _from_labels(name, days, cells.actual.take(own), starts)
-        levels = _levels(cells, own)
+        sizes = np.append(1.0, cells.growth.take(own).cumprod()[:-1])
+        levels = 1 + np.cumsum(sizes * cells.moves.take(own))
 
     def between(starts: Ints, ends: Ints, risk_free: Floats) -> Benchmark:
         if len(starts) and (days[0] > starts[0] + MOST_DAYS_MISSING or days[-1] < ends[-1] - MOST_DAYS_MISSING):
@@ -82,17 +83,6 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
         return Benchmark(f"benchmark {name}", last / first - 1 + (risk_free if is_future else 0.0))
 
     return between
-
-
-def _levels(cells: Cells, own: Ints) -> Floats:
-    """What 1 in a symbol is worth at each of its cells."""
-    returns = np.nan_to_num(cells.returns.take(own))
-    growth = 1 + returns
-    for place, row in enumerate(cells.row.take(own).tolist()):
-        if unusual := cells.entries[row].growth:
-            slot = int(cells.entries[row].slots[own[place] - cells.starts[row]])
-            growth[place] = unusual.get(slot, growth[place])
-    return 1 + np.cumsum(returns * np.append(1.0, growth.cumprod()[:-1]))
 
 
 def _from_labels(name: str, days: Ints, labels: Floats, starts: Ints) -> Benchmark:

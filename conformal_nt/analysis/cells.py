@@ -136,6 +136,20 @@ class Cells:
         return self.gathered("returns") if self.has_bars else np.full(len(self.row), np.nan)
 
     @cached_property
+    def moves(self) -> Floats:
+        """The returns, with 0 where there is none."""
+        return np.where(known(self.returns), self.returns, 0.0)
+
+    @cached_property
+    def growth(self) -> Floats:
+        """The session's factor on the size of a position."""
+        growth = 1 + self.moves
+        for row, entry in enumerate(self.entries):
+            for slot, factor in (entry.growth or {}).items():
+                growth[self.at(row)][entry.slots == slot] = factor
+        return growth
+
+    @cached_property
     def side(self) -> Ints:
         """1 or -1 where the symbol was in the book at a rebalance, and otherwise 0."""
         sides = np.zeros(len(self.row), np.int64)
@@ -164,14 +178,10 @@ class Cells:
         """For each session after `row` up to `until`, and each symbol: its return or 0, the factor on the size of a
         position in it, and whether it traded."""
         shape, cells = (until - row, len(self.symbols)), slice(self.starts[row + 1], self.starts[until + 1])
-        returns, trading = np.zeros(shape), np.zeros(shape, bool)
+        returns, growth, trading = np.zeros(shape), np.ones(shape), np.zeros(shape, bool)
         places = self._keys[cells] - (row + 1) * len(self.symbols)
-        returns.put(places, self._returns_or_zero[cells])
-        trading.put(places, self.trading[cells])
-        growth = returns + 1.0
-        for session, entry in enumerate(self.entries[row + 1 : until + 1]):
-            for slot, factor in entry.growth.items() if entry.growth else ():
-                growth[session, self.column_of_slot[slot]] = factor
+        for block, values in ((returns, self.moves), (growth, self.growth), (trading, self.trading)):
+            block.put(places, values[cells])
         return returns, growth, trading
 
     def mean_of(self, field: str) -> Floats:
@@ -226,10 +236,6 @@ class Cells:
     @cached_property
     def _keys(self) -> Ints:
         return self.row * len(self.symbols) + self.column
-
-    @cached_property
-    def _returns_or_zero(self) -> Floats:
-        return np.where(known(self.returns), self.returns, 0.0)
 
     def _matched_labels(self) -> Floats:
         actual, row_of = np.full(len(self.row), np.nan), {day: row for row, day in enumerate(self.days.tolist())}

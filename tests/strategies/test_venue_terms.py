@@ -26,10 +26,10 @@ USDT, COINS = (
 CENT = m.Price(0.01, 2)
 
 
-def pair(one, quote=USDT):
+def pair(one, quote=USDT, **terms):
     step, least = m.Quantity(0.00001, 5), m.Money(10, quote)
     return m.CurrencyPair(
-        one.id, one.symbol, COINS[one.symbol.value], quote, 2, 5, CENT, step, 0, 0, min_notional=least
+        one.id, one.symbol, COINS[one.symbol.value], quote, 2, 5, CENT, step, 0, 0, min_notional=least, **terms
     )
 
 
@@ -51,6 +51,13 @@ def test_spot_pairs_trade_in_their_own_steps_and_never_under_the_least_notional(
     assert 0 < run.fills.filter(symbol="A")["quantity"][0] < 0.02
     assert run.fills["value"].min() >= 10
     assert not strategy.incidents
+
+
+def test_no_order_is_worth_more_than_the_venue_takes():
+    strategy, listed = picker(BARS, "AB"), [pair(one, max_notional=m.Money(20_000, USDT)) for one in equities(BARS)]
+    run = assert_same_books(strategy, run_engine(strategy, listed, in_fractions(BARS)))
+    assert 15_000 < run.fills["value"].max() <= 20_000
+    assert run.exposure["gross"][-1] > 0.99
 
 
 @pytest.mark.parametrize("multiplier", [0.01, 10])
