@@ -38,7 +38,8 @@ def held_universe(cells: Cells, cost_rate: float, risk_free: Floats, futures: bo
     It pays the run's costs on value. Futures leave all of the cash to earn `risk_free`.
     """
     rows = sorted({cells.first_row, *(decision.row for decision in cells.decisions), len(cells.days) - 1})
-    book, returns, traded = HeldWeights(cells, 1, gross=1.0), np.zeros(len(risk_free)), np.zeros(len(risk_free))
+    book = HeldWeights(cells, 1, gross=1.0, futures=futures)
+    returns, traded = np.zeros((2, len(risk_free)))
     for row, until in pairwise(rows):
         book.rebalance(equally(cells, row).by_symbol(len(cells.symbols)))
         stretch, sessions = book.hold(row, until), slice(row - rows[0], until - rows[0])

@@ -31,8 +31,8 @@ class HeldWeights:
     row for each symbol and a column for each book.
     """
 
-    def __init__(self, cells: Cells, books: int, gross: float) -> None:
-        self.cells, self.gross, self.equity = cells, gross, np.ones(books)
+    def __init__(self, cells: Cells, books: int, gross: float, *, futures: bool) -> None:
+        self.cells, self.gross, self.futures, self.equity = cells, gross, futures, np.ones(books)
         # `claims` are the positions that were closed as delisted, which still take the move if it proves a halt.
         self.values, self.targets, self.wanted, self.claims = np.zeros((4, len(cells.symbols), books))
         self.unpriced = np.zeros(len(cells.symbols), bool)  # whose targets have had no price yet
@@ -82,7 +82,8 @@ class HeldWeights:
 
         sale_waits, leverage = before[self.unpriced].any(axis=0), np.abs(self.targets).sum(axis=0)
         limit = [
-            most_gross(self.gross, one, sale_waits=bool(waits)) for one, waits in zip(leverage, sale_waits, strict=True)
+            most_gross(self.gross, one, sale_waits=bool(waits), futures=self.futures)
+            for one, waits in zip(leverage, sale_waits, strict=True)
         ]
         room, needed = np.maximum(equity * limit - np.abs(reduced).sum(axis=0), 0.0), np.abs(purchases).sum(axis=0)
         if (is_short := needed > room + 1e-12).any():

@@ -119,7 +119,8 @@ class Tracks:
         cells, books = self.cells, len(decisions[0].weights)
         periods, by_row = self._periods([one.row for one in decisions]), {one.row: one for one in decisions}
         earned, short_earned, invested, traded, borrowing, pressure = np.zeros((6, len(periods), books))
-        held, targets, unlabelled = HeldWeights(cells, books, gross), np.zeros((len(cells.symbols), books)), 0
+        held = HeldWeights(cells, books, gross, futures=self.inputs.futures)
+        targets, unlabelled = np.zeros((len(cells.symbols), books)), 0
         for number, (row, last_row) in enumerate(periods):
             if decision := by_row.get(row):
                 before, targets = targets, decision.by_symbol(len(cells.symbols))

@@ -13,7 +13,7 @@ from conformal_nt.execution.record import Record, Target
 from conformal_nt.market.quotes import Quote
 from conformal_nt.trading.instruments import Instruments
 from conformal_nt.trading.rehearsal import rehearsed_positions
-from conformal_nt.trading.sizes import FLAT, increase, reduction, venue_orders
+from conformal_nt.trading.sizes import FLAT, increase, most_gross, reduction, venue_orders
 
 FAR_LARGER = 3
 FURTHEST_QUOTE = 1.5  # times the last close, or that many times less
@@ -82,7 +82,8 @@ class Rebalance:
             if change and name not in self.blocked:
                 wanted[name] = change
         needed = self._value(wanted)
-        spare = max(self.equity * (1 - sum(map(abs, self.decision.weights.values()))), 0.0)
+        leverage = sum(map(abs, self.decision.weights.values()))
+        spare = self.equity * (most_gross(self.decision.rules.gross, leverage, sale_waits=True) - leverage)
         # The other side of a flip that is stuck is not being bought, which leaves its room to the rest.
         stuck = {name: one.quantity for name, one in self.targets.items() if one.quantity * held.get(name, FLAT) < 0}
         shortfall = self._value(self._excess(held)) - spare - self._value(stuck)

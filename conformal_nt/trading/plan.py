@@ -15,7 +15,7 @@ from conformal_nt.trading.orders import Order, Reason
 from conformal_nt.trading.sizes import FLAT, increase, is_large_enough, most_gross, reduction, wanted_quantity
 
 MOST_LOST_TO_CONTRACTS = 0.2
-ROOM_FOR_FEES = 0.01  # of the gross: a round's own fees lower the equity, and must not cost each future a contract
+ALL_BUT_LOST = 0.01  # of the first equity: for a book that is down to this, more cash is not the answer
 
 type Quotes = Mapping[str, Quote]
 type LastQuote = Callable[[str], Quote]
@@ -63,6 +63,7 @@ class Plan(Stateful):
 
     def __init__(self, sizer: str, ledger: Ledger, rules: TradingRules) -> None:
         self.sizer, self.ledger, self.rules, self.instruments = sizer, ledger, rules, ledger.instruments
+        self.first_equity = ledger.cash
         self.weights: dict[str, float] = {}  # targets that have had no price yet
         self.wanted: dict[str, Decimal] = {}
         self.steps: dict[str, Decimal] = {}
@@ -255,7 +256,8 @@ class Plan(Stateful):
                 if instrument.settles_daily:
                     lost_to_contracts += missed
                     one_of_each += notional * float(step)
-        if lost_to_contracts > self.rules.most_lost_to_contracts * invested:
+        is_all_but_lost = equity < ALL_BUT_LOST * self.first_equity
+        if lost_to_contracts > self.rules.most_lost_to_contracts * invested and not is_all_but_lost:
             raise AccountTooSmall(
                 f"with equity of {equity:,.0f}, rounding to whole contracts leaves "
                 f"{lost_to_contracts / invested:.0%} of the notional uninvested (the limit is "
@@ -280,12 +282,13 @@ class Plan(Stateful):
     def _within_gross(self, changes: dict[str, Decimal], quotes: Quotes, last_quote: LastQuote) -> dict[str, Decimal]:
         """`changes`, shrunk in proportion to the room that the positions leave."""
         equity, sale_waits = self.ledger.cash + sum(self._values(quotes, last_quote).values()), self.sale_waits
-        limit = equity * most_gross(self.rules.gross, self.leverage, sale_waits=sale_waits)
-        room = limit - self._exposure(self.ledger.positions, quotes, last_quote)
+        futures = self.instruments.usual.settles_daily
+        limit = equity * most_gross(self.rules.gross, self.leverage, sale_waits=sale_waits, futures=futures)
+        room = max(limit - self._exposure(self.ledger.positions, quotes, last_quote), 0.0)
         needed = self._exposure(changes, quotes, last_quote)
-        if needed <= max(room if sale_waits else room + ROOM_FOR_FEES * limit, 0.0):
+        if needed <= room:
             return changes
-        return {symbol: self._shrunk(symbol, change, max(room, 0.0) / needed) for symbol, change in changes.items()}
+        return {symbol: self._shrunk(symbol, change, room / needed) for symbol, change in changes.items()}
 
     def _shrunk(self, symbol: str, change: Decimal, share: float) -> Decimal:
         self.unfunded.add(symbol)

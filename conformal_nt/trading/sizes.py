@@ -6,6 +6,7 @@ from decimal import Decimal
 from conformal_nt.trading.instruments import Instrument, in_steps
 
 FLAT = Decimal(0)
+ROOM_FOR_FEES = 0.01  # of the gross: a round's own fees lower the equity, and must not cost each future a contract
 ROOM_TO_MOVE = 0.9  # a limit in money must still hold when the price has moved
 
 
@@ -35,12 +36,14 @@ def increase(held: Decimal, wanted: Decimal) -> Decimal:
     return wanted - held if abs(wanted) > abs(held) and wanted * held >= 0 else FLAT
 
 
-def most_gross(gross: float, leverage: float, *, sale_waits: bool) -> float:
+def most_gross(gross: float, leverage: float, *, sale_waits: bool, futures: bool = False) -> float:
     """How far purchases may take the sum of the positions' sizes, as a share of equity.
 
     `leverage` is that sum for the targets. Cash that `gross` keeps aside may cover fees and moves, but no waiting sale.
     """
-    return max(leverage, min(gross, 1.0) if sale_waits else 1.0)
+    if sale_waits:
+        return max(leverage, min(gross, 1.0))
+    return max(leverage, 1.0) * (1 + ROOM_FOR_FEES if futures else 1)
 
 
 def is_large_enough(instrument: Instrument, change: Decimal, held: Decimal, notional: float) -> bool:

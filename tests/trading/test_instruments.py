@@ -185,3 +185,12 @@ def test_a_roll_is_paid_only_on_the_contracts_that_were_carried_into_its_day():
 def test_a_price_that_the_engine_cannot_hold_is_refused():
     with pytest.raises(InputError, match=r"A on 2020-01-07\): the close must lie between"):
         trade(table(close={"A": [1, 1e15]}), {"A": [1]})
+
+
+def test_a_futures_book_that_is_all_but_lost_goes_on_without_blaming_the_cash():
+    prices = {"F": [100, 100, 0.1, 0.1, 0.1], "G": [1000] * 5}
+    contracts = pl.DataFrame({"symbol": ["F", "G"], "multiplier": [1, 1]})
+    forecasts = {"F": [1, None, -1, None], "G": [-1, None, 1, None]}
+    run = trade(table(close=prices, open=prices), forecasts, contracts=contracts, cash=1e5, jumps="real", horizon=2)
+    assert run.equity["equity"][-1] == 100
+    assert run.fills["symbol"].to_list() == ["F", "F"]
