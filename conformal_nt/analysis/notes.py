@@ -13,8 +13,8 @@ from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
 from conformal_nt.trading.book import Standing
 from conformal_nt.trading.instruments import Instruments
+from conformal_nt.trading.sizes import MOST_ROUNDED_OFF
 
-MOST_ROUNDED_OFF = 0.02
 MOST_NAMED = 8
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtr, chdtrc, xlogy
 
+from conformal_nt.analysis.bootstrap import LEVEL
 from conformal_nt.analysis.cells import dates
 from conformal_nt.analysis.coverage import REGIMES, STRESS, regimes_of
 from conformal_nt.arrays import Bools, Floats, Ints
@@ -18,7 +19,6 @@ from conformal_nt.forecast.history import History
 
 METHODS = ("conformal", "RiskMetrics", "historical simulation")
 BASEL_SESSIONS, BASEL_YELLOW, BASEL_RED = 250, 0.95, 0.9999
-LEVEL = 0.05
 NOT_KEPT = "Not kept"
 LEAST_EXPECTED = 2  # breaches, before a record can show that a bound holds
 NORMAL = NormalDist()

@@ -10,7 +10,7 @@ from conformal_nt.data.adjustment import ACTIONS, split_ratios, with_actions_on_
 from conformal_nt.data.continuing import NO_BARS, with_leads
 from conformal_nt.data.parsing.columns import match_columns, spelling
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol, without_missing
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.data.repairs import on_calendar, with_sound_prices, with_sound_volume
@@ -66,7 +66,7 @@ def read_bars_after(
 
     `were_late` says that those came with the note `STAMPED_LATE`, which a few days' rows cannot show.
     """
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
     table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
     table = _on_their_own_dates(_in_canonical_terms(table, log), log, seen, were_late)
     if seen.height:

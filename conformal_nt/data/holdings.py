@@ -11,8 +11,8 @@ import polars as pl
 
 from conformal_nt.data.parsing.columns import match_columns, missing_column, spelling
 from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
-from conformal_nt.data.parsing.opening import open_tables
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.opening import open_one
+from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.parsing.symbols import as_text, with_labels
 from conformal_nt.data.parsing.table import LINE, Table
 from conformal_nt.errors import InputError, option
@@ -49,9 +49,7 @@ def read_holdings(
     """
     if cash is not None and not math.isfinite(cash):
         raise InputError(f"{option('cash')} must be a finite number; the value is {cash}")
-    given, *others = open_tables(source, options, Loaded(pl.DataFrame(), name_of(source)))
-    if others:
-        raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
+    given = open_one(source, options)
     table = _with_kinds(_with_amounts(_canonical(_one_level(given), options), options), symbols)
     held = with_labels(table.holding(table.frame.filter(kind="position")), "symbol")
     _require_one(table.holding(table.frame.filter(pl.col("kind") != "total")), "account", "Keep the rows of one.")

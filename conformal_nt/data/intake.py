@@ -77,7 +77,7 @@ def first_rows(inputs: Inputs, dated: Dated) -> dict[str, Loaded]:
     checked = _matched(inputs, dated, panel, ())
     if panel:
         require_some_symbols(inputs, dated, panel.symbols, panel.name)
-    _check_against_outcomes(checked, panel, settings)
+    check_against_outcomes(checked, panel, settings)
     return checked
 
 
@@ -98,10 +98,14 @@ def check_recent_months(inputs: Inputs, dated: Dated, bars: Loaded, new: Panel) 
     """The checks that need outcomes, which `new` has yet to get, on the last months of the file that it came in."""
     frame = bars.frame.filter(pl.col("timestamp") <= date_of(new.days[-1]))
     if frame.height:
-        sessions = len(new.days) + max(CHECKED_HORIZONS * inputs.settings.horizon, LEAST_CHECKED)
+        sessions = len(new.days) + sessions_to_judge_by(inputs.settings.horizon)
         first = frame["timestamp"].unique(maintain_order=True).tail(sessions)[0]
         window = panel_of(frame.filter(pl.col("timestamp") >= first), bars.name, new.futures)
-        _check_against_outcomes(rows_between(dated, window.days[0], window.days[-1]), window, inputs.settings)
+        check_against_outcomes(rows_between(dated, window.days[0], window.days[-1]), window, inputs.settings)
+
+
+def sessions_to_judge_by(horizon: int) -> int:
+    return max(CHECKED_HORIZONS * horizon, LEAST_CHECKED)
 
 
 def rows_between(dated: Dated, first: int | None, last: int) -> dict[str, Loaded]:
@@ -161,7 +165,7 @@ def _matched(inputs: Inputs, dated: Dated, panel: Panel | None, known_symbols: C
     return checked
 
 
-def _check_against_outcomes(dated: Dated, panel: Panel | None, settings: Settings) -> None:
+def check_against_outcomes(dated: Dated, panel: Panel | None, settings: Settings) -> None:
     for role, loaded in dated.items():
         if role == "predictions":
             check_predictions(loaded, panel, settings)

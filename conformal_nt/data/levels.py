@@ -10,7 +10,7 @@ from conformal_nt.data.bars import read_bars
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.columns import match_columns
 from conformal_nt.data.parsing.opening import open_tables
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.survey import declared_jumps, require_settled
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.jumps import Jump, JumpJudge, suspects
@@ -42,6 +42,6 @@ def _with_a_symbol(source: Source, settings: Settings) -> Source:
     """A file's name stands in for its symbol, but a frame of one symbol's bars has none."""
     if isinstance(source, str | Path):
         return source
-    table = open_tables(source, settings, Loaded(pl.DataFrame(), name_of(source)))[0]
+    table = open_tables(source, settings, Loaded.of(source))[0]
     columns = match_columns(table.name, table.names, ["symbol", "close", "adj_close"], settings)
     return source if "symbol" in columns or not columns else table.frame.select(*table.names, symbol=pl.lit("series"))

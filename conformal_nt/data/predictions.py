@@ -47,7 +47,7 @@ def read_predictions(source: Source, options: ReadOptions = DEFAULT_READING) -> 
 
 def read_labels(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
     """Read `timestamp`, `symbol` and `actual`, which may be null."""
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
 
     def pick(table: Table, date: str) -> Table:
         return _long(source, table, date, ("actual",), options, log)

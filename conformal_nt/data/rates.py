@@ -7,7 +7,7 @@ import polars as pl
 
 from conformal_nt.data.parsing.columns import spelling
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, renamed, without_missing
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.side_tables import series_column
 from conformal_nt.errors import InputError, option
@@ -23,7 +23,7 @@ def read_rates(source: Source, options: ReadOptions, unit: str | None) -> tuple[
     """`timestamp, value` as yearly fractions, and the unit: `unit` itself, or the one that the file settles."""
     if unit is not None and unit not in UNITS:
         raise InputError(f"{option('risk_free_unit')}: expected one of {', '.join(UNITS)}; the value is {unit!r}")
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
     names: list[str] = []
 
     def pick(table: Table, date: str) -> Table:

@@ -16,8 +16,8 @@ from conformal_nt.data.parsing.keyed import (
     without_missing,
 )
 from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
-from conformal_nt.data.parsing.opening import open_tables
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.opening import open_one
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import with_labels
 from conformal_nt.data.parsing.table import LINE, Table
 from conformal_nt.errors import InputError, option
@@ -30,7 +30,7 @@ _LABEL = r"(actuals?|y|ytrue|target|label)(ret(urn)?s?)?(\d+d?)?|(fwd|forward|fu
 
 def read_features(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
     """Read `timestamp`, `symbol` and every column of numbers, under its own name and null where missing."""
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
 
     def pick(table: Table, date: str) -> Table:
         features = _numeric(table, date, options)
@@ -54,7 +54,7 @@ def read_features(source: Source, options: ReadOptions = DEFAULT_READING) -> Loa
 
 def read_series(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
     """Read `timestamp` and `value`: the close or value column, or the only one with numbers. 5.2% is 0.052."""
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
 
     def pick(table: Table, date: str) -> Table:
         return renamed(table, date, {"value": series_column(table, date, options)}, options)
@@ -126,9 +126,7 @@ def _numeric(table: Table, date: str, options: ReadOptions) -> list[str]:
 
 
 def _by_symbol(source: Source, options: ReadOptions, needed: str, *optional: str) -> Table:
-    table, *others = open_tables(source, options, Loaded(pl.DataFrame(), name_of(source)))
-    if others:
-        raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
+    table = open_one(source, options)
     columns = match_columns(table.name, table.names, ["contract", "symbol", needed, *optional], options)
     if contract := columns.pop("contract", None):
         columns.setdefault("symbol", contract)

@@ -12,7 +12,7 @@ from conformal_nt.data.parsing.dates import with_dates
 from conformal_nt.data.parsing.keyed import read_rows, renamed, with_symbol
 from conformal_nt.data.parsing.numerals import MISSING
 from conformal_nt.data.parsing.opening import open_tables
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import with_labels
 from conformal_nt.data.parsing.table import LINE, Table
 from conformal_nt.data.side_tables import NO, YES
@@ -28,12 +28,12 @@ def read_universe(source: Source, options: ReadOptions = DEFAULT_READING) -> Loa
 
     Either way the frame has spells. An empty `start` or `end` is open.
     """
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
     tables = open_tables(source, options, log)
     if any(match_columns(table.name, table.names, ["start"], options) for table in tables):
         frame = pl.concat(_spells(table, options, log) for table in tables)
     else:
-        log = Loaded(pl.DataFrame(), log.name)
+        log = Loaded.of(source)
         frame = _lists(source, options, log)
     return replace(log, frame=frame.select(SPELL).sort("start", "symbol"))
 

@@ -7,7 +7,7 @@ import polars as pl
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.columns import match_columns
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol
-from conformal_nt.data.parsing.source import Loaded, Source, name_of
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.table import LINE, Table
 from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.days import date_of
@@ -20,7 +20,7 @@ MOST_BOOKS, MOST_GROSS = 100, 20
 
 def read_weights(source: Source, options: ReadOptions = DEFAULT_READING) -> Loaded:
     """Read `timestamp`, `symbol`, `sizer` and `weight`, from a long table or from one with a column per symbol."""
-    log = Loaded(pl.DataFrame(), name_of(source))
+    log = Loaded.of(source)
 
     def pick(table: Table, date: str) -> Table:
         columns = match_columns(table.name, table.names, ("weight", "sizer"), options)

@@ -20,11 +20,10 @@ from conformal_nt.execution.rebalance import TOO_SMALL, Change, Rebalance
 from conformal_nt.execution.reconciling import book_answer, book_report, differences
 from conformal_nt.execution.record import Intent, Record, Target
 from conformal_nt.trading.instruments import in_steps
-from conformal_nt.trading.sizes import FLAT
+from conformal_nt.trading.sizes import FLAT, MOST_ROUNDED_OFF
 
 QUOTE_SECONDS = 5.0
 MOST_NAMED = 10
-MOST_ROUNDED_OFF = 0.02  # of equity
 NOT_LISTED = "the broker lists no instrument for it"
 ORDERS = pl.Schema(
     dict.fromkeys(("symbol", "instrument", "side"), pl.String)

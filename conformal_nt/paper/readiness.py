@@ -17,6 +17,7 @@ from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.listings import DELISTED_AFTER
+from conformal_nt.pipeline.schedule import has_quorum
 from conformal_nt.settings.paper import PaperSettings
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -119,7 +120,7 @@ class Readiness:
     def _missing_bars(self, day: int, live: set[str], present: set[str]) -> str | None:
         missing = live - present
         moved_on = any(self.last_bar[symbol] > day for symbol in missing)
-        quorate = day < self.rows.days[-1] and len(present) >= self.quorum * len(live)
+        quorate = day < self.rows.days[-1] and has_quorum(len(present), len(live), self.quorum)
         if not missing or ((moved_on or quorate) and not missing & self.vanished):
             return None
         return f"{len(missing)} live symbol(s) have no bar for {date_of(day)} yet: {', '.join(sorted(missing)[:5])}"

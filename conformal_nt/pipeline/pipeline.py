@@ -16,7 +16,7 @@ from conformal_nt.forecast.labels import Labels
 from conformal_nt.market.bars import Bars
 from conformal_nt.market.market import Market
 from conformal_nt.market.session import Session
-from conformal_nt.pipeline.schedule import Schedule
+from conformal_nt.pipeline.schedule import Schedule, has_quorum
 from conformal_nt.pipeline.universe import Liquidity, Universe
 from conformal_nt.sizing.cross_section import CrossSection
 from conformal_nt.sizing.portfolios import TRADED, Portfolios, Targets
@@ -124,7 +124,7 @@ class Pipeline(Stateful):
             listed, tradable = listed & rows.members, tradable & rows.members
         predicted = bool(np.count_nonzero(np.isnan(forecast.prediction)) < len(forecast.prediction))
         bounded = schedule.calibrated or bool((np.isfinite(intervals.width) & listed).any())
-        quorate = schedule.has_quorum(int(np.count_nonzero(tradable)), int(np.count_nonzero(listed)))
+        quorate = has_quorum(int(np.count_nonzero(tradable)), int(np.count_nonzero(listed)), schedule.quorum)
         turns = schedule.advance(session.day, predicted, bounded, quorate)
         if not (turns or portfolios.learning):
             return {}

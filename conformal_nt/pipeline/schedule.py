@@ -13,6 +13,10 @@ MOST_STARTS, EVERY_START_UP_TO = 4, 5
 type Rule = int | Literal["weekly", "monthly"]
 
 
+def has_quorum(traded: int, live: int, quorum: float) -> bool:
+    return traded >= quorum * live - 1e-9
+
+
 class Schedule(Stateful):
     """Decides which sessions rebalance.
 
@@ -79,9 +83,6 @@ class Schedule(Stateful):
     def start_again(self) -> None:
         """Rebalance every tranche at the next session that allows it."""
         self.owed[0] = set(range(self.tranches))
-
-    def has_quorum(self, traded: int, live: int) -> bool:
-        return traded >= self.quorum * live - 1e-9
 
     def advance(self, day: int, predicted: bool, bounded: bool, quorate: bool) -> dict[int, list[int]]:
         """The tranches of each track that rebalance today. Track 0 is the one that trades."""

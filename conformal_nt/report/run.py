@@ -18,7 +18,7 @@ import polars as pl
 from conformal_nt.atomic import locked, replacing
 from conformal_nt.data.parsing.source import readable
 from conformal_nt.data.sample import NOTICE
-from conformal_nt.errors import InputError
+from conformal_nt.errors import InputError, option
 from conformal_nt.report.page import render
 from conformal_nt.state.formats import RUN_FORMAT
 from conformal_nt.state.migrations.runs import can_draw_again
@@ -167,14 +167,14 @@ def check_folder(out: str | Path | None, command: str) -> None:
     if out is None or not (folder := Path(out)).exists():
         return
     if not folder.is_dir():
-        raise InputError(f"--out: {folder} is a file, and the run needs a folder")
+        raise InputError(f"{option('out')}: {folder} is a file, and the run needs a folder")
     earlier = _summary(folder)
     if earlier and command not in (_kind(earlier), earlier["command"]):
-        raise InputError(f"--out: {folder} holds the results of `{_kind(earlier)}`; choose another folder")
+        raise InputError(f"{option('out')}: {folder} holds the results of `{_kind(earlier)}`; choose another folder")
     names = (SUMMARY, REPORT, *(f"{name}.parquet" for name in TABLES))
     if not earlier and (taken := [name for name in names if (folder / name).exists()]):
         raise InputError(
-            f"--out: {folder / taken[0]} is not from a run and would be overwritten; choose another folder"
+            f"{option('out')}: {folder / taken[0]} is not from a run and would be overwritten; choose another folder"
         )
 
 
@@ -185,7 +185,9 @@ def _kind(summary: dict[str, Any]) -> str:
 
 def _one_writer(folder: Path) -> AbstractContextManager[None]:
     """Two runs that finish together must not mix their files. The lock is kept out of the user's folder."""
-    refusal = InputError(f"--out: {folder} could not be written, because another run has been saving for too long")
+    refusal = InputError(
+        f"{option('out')}: {folder} could not be written, because another run has been saving for too long"
+    )
     user = os.getuid() if hasattr(os, "getuid") else ""  # Windows gives each user a temporary folder
     return locked(Path(tempfile.gettempdir(), f"conformal-nt-{user}.lock"), refusal, wait_seconds=600)
 

@@ -3,13 +3,26 @@
 from collections.abc import Collection
 from pathlib import PurePath
 
+import numpy as np
 import polars as pl
 
+from conformal_nt.analysis.cells import dates
 from conformal_nt.data.guards import check_scale
 from conformal_nt.data.inputs import Inputs, read_tables, use_tables
-from conformal_nt.data.intake import KEYS, in_first_form, require_all, require_some_symbols, typical_label
+from conformal_nt.data.intake import (
+    KEYS,
+    check_against_outcomes,
+    in_first_form,
+    require_all,
+    require_some_symbols,
+    rows_between,
+    sessions_to_judge_by,
+    typical_label,
+)
+from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, name_of
 from conformal_nt.data.user_tables import UserTables
+from conformal_nt.market.bars import Bars
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.settings.run import Settings
 
@@ -31,14 +44,39 @@ def read_inputs(settings: Settings, symbols: Collection[str], first: UserTables 
     return inputs
 
 
-def checked_through(inputs: Inputs, pipeline: Pipeline, before: int) -> int:
-    """Check the size of the predictions after the day `before`, once there are returns to judge by. Gives the last."""
-    predictions, last = inputs.tables.predictions, inputs.tables.last_forecast_day
-    if predictions is None or last is None or last <= before or not (outcome := typical_label(pipeline)):
-        return before
-    fresh = predictions.filter(pl.col("timestamp").to_physical() > before)
-    check_scale(Loaded(fresh, name_of(inputs.settings.predictions)), outcome, inputs.settings)
-    return last
+class RunningChecks:
+    """The checks of predictions and features that need returns, made as the sessions bring those."""
+
+    def __init__(self) -> None:
+        self.sized_through = 0  # the last day whose predictions have had their size checked
+        self.sessions: list[Bars] = []  # since the last check against outcomes
+
+    def take(self, bars: Bars, inputs: Inputs, pipeline: Pipeline) -> None:
+        settings, tables = inputs.settings, inputs.tables
+        frames = {"predictions": tables.predictions, "features": tables.features}
+        dated = {
+            role: Loaded(rows, name_of(settings.tables[role])) for role, rows in frames.items() if rows is not None
+        }
+        if (last := tables.last_forecast_day) is None:
+            return
+        if "predictions" in dated and last > self.sized_through and (outcome := typical_label(pipeline)):
+            check_scale(rows_between(dated, self.sized_through + 1, last)["predictions"], outcome, settings)
+            self.sized_through = last
+        self.sessions.append(bars)
+        if len(self.sessions) == sessions_to_judge_by(settings.horizon):
+            panel, self.sessions = _panel_of(self.sessions), []
+            check_against_outcomes(rows_between(dated, panel.days[0], panel.days[-1]), panel, settings)
+
+
+def _panel_of(sessions: list[Bars]) -> Panel:
+    columns = {
+        "timestamp": dates(np.repeat([bars.day for bars in sessions], [len(bars.symbols) for bars in sessions])),
+        "symbol": [symbol for bars in sessions for symbol in bars.symbols],
+        "close": np.concatenate([bars.close for bars in sessions if bars.close is not None]),
+    }
+    if sessions[0].backadj_close is not None:
+        columns["backadj_close"] = np.concatenate([bars.earning for bars in sessions])
+    return Panel(pl.DataFrame(columns).filter(pl.col("close") != 0).sort(KEYS), "the strategy's bars")
 
 
 def has_files(settings: Settings) -> bool:

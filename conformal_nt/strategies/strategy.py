@@ -23,7 +23,7 @@ from conformal_nt.state.formats import STRATEGY_FORMAT
 from conformal_nt.state.migrations.strategies import upgraded_strategy
 from conformal_nt.strategies.config import ConformalStrategyConfig
 from conformal_nt.strategies.engine_bars import cross_section
-from conformal_nt.strategies.growing_tables import DATED, awaits_forecasts, checked_through, has_files, read_inputs
+from conformal_nt.strategies.growing_tables import DATED, RunningChecks, awaits_forecasts, has_files, read_inputs
 from conformal_nt.strategies.history_requests import HistoryRequests
 from conformal_nt.strategies.incidents import LOG, Incident
 from conformal_nt.strategies.markers import MARKER, SessionClose, SessionOpen
@@ -64,7 +64,7 @@ class ConformalStrategy(GuardedStrategy):
         self._history: HistoryRequests | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
         self._decided_at = 0  # as it was loaded
-        self._known_jumps = self._checked_day = 0
+        self._known_jumps, self._checks = 0, RunningChecks()
         self._first_live_day: int | None = None
         self._may_lack_history = False  # from a live start until its first bar
 
@@ -225,7 +225,7 @@ class ConformalStrategy(GuardedStrategy):
         if isinstance(event, Closing) and not is_history:
             self._orders.cancel_late_orders()
         if isinstance(event, Closing):
-            self._checked_day = checked_through(self._inputs, self.trader.pipeline, self._checked_day)
+            self._checks.take(event.bars, self._inputs, self.trader.pipeline)
         self.trader.take(event)
         self._orders.advance()
         if isinstance(event, Closing):

@@ -7,6 +7,7 @@ from conformal_nt.trading.instruments import Instrument, in_steps
 
 FLAT = Decimal(0)
 ROOM_FOR_FEES = 0.01  # of the gross: a round's own fees lower the equity, and must not cost each future a contract
+MOST_ROUNDED_OFF = 0.02  # of equity, that whole lots may cost the targets before the user is told
 ROOM_TO_MOVE = 0.9  # a limit in money must still hold when the price has moved
 
 

@@ -292,3 +292,15 @@ def test_shorts_tranches_and_limits_give_the_equity_of_a_comparison(steady_marke
     assert ours.equity["equity"].to_list() == pytest.approx(run.equity["equity"].to_list(), rel=1e-5)
     assert held == strategy.positions
     assert (ours.positions["quantity"].min() < 0) == (options["selection"] != "rank")
+
+
+def test_a_feature_that_holds_the_future_stops_it_as_it_stops_a_comparison(bars):
+    past = pl.col("close").pct_change(5).over("symbol")
+    honest = bars.select("timestamp", "symbol", momentum=past)
+    leaking = honest.with_columns(x7=pl.col("momentum").shift(-5).over("symbol"))
+    strategies = [strategy_for(bars, {"features": features}) for features in (honest, leaking)]
+    for strategy in strategies:
+        backtest(bars, [strategy])
+    strategies[0].raise_if_failed()
+    with pytest.raises(InputError, match=r"'x7'.*holds the future"):
+        strategies[1].raise_if_failed()

@@ -87,9 +87,9 @@ def renamed(table: Table, date: str, columns: dict[str, str], options: ReadOptio
     """Only the date, the time of day and `columns`, under their canonical names."""
     frame = table.frame
     picked = [frame[name].alias(column) for column, name in {"timestamp": date, LINE: LINE, **columns}.items()]
-    for name in candidates(table.names, "time", options)[:1]:
-        if name != date and frame.schema[name] in (pl.String, pl.Time, pl.Int64):
-            picked.append(frame[name].to_frame().select(clock_of(pl.first()).alias(CLOCK)).to_series())
+    time = next(iter(candidates(table.names, "time", options)), date)
+    if time != date and frame.schema[time] in (pl.String, pl.Time, pl.Int64):
+        picked.append(frame[time].to_frame().select(clock_of(pl.first()).alias(CLOCK)).to_series())
     return table.holding(pl.DataFrame(picked))
 
 
@@ -118,7 +118,9 @@ def _refuse_several_series(table: Table, keys: list[str], values: list[str], opt
     unread = [name for name in table.names if name not in read and not is_index(name)]
     rows = table.frame.head(_SAMPLE_ROWS if unread else 0).unique([*keys, *values], maintain_order=True)
     rows = rows.filter(rows.select(keys).is_duplicated())
-    for name in unread if len(rows) else ():
+    if rows.is_empty():
+        return
+    for name in unread:
         labels = not holds_numbers(rows[name]) or 2 * rows[name].n_unique() <= len(rows)
         if labels and not looks_like_date(rows[name][0]) and rows.select(*keys, name).is_unique().all():
             shown = (str(label).strip() for label in rows[name].unique(maintain_order=True).head(5))

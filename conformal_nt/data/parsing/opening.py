@@ -11,7 +11,7 @@ from conformal_nt.data.parsing.catalog import is_catalog, read_catalog
 from conformal_nt.data.parsing.columns import candidates
 from conformal_nt.data.parsing.delimited import read_delimited
 from conformal_nt.data.parsing.limits import check_limit
-from conformal_nt.data.parsing.source import PARQUET, WORKBOOK, Loaded, Source, files_of, readable
+from conformal_nt.data.parsing.source import PARQUET, WORKBOOK, Loaded, Source, files_of, name_of, readable
 from conformal_nt.data.parsing.table import LINE, Table, distinct_names, paired_name
 from conformal_nt.data.parsing.workbook import read_workbook
 from conformal_nt.errors import InputError
@@ -33,6 +33,13 @@ def open_tables(source: Source, options: ReadOptions, log: Loaded) -> list[Table
     if not tables:
         raise InputError(f"{log.name}: no rows of data")
     return tables
+
+
+def open_one(source: Source, options: ReadOptions) -> Table:
+    table, *others = open_tables(source, options, Loaded.of(source))
+    if others:
+        raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
+    return table
 
 
 def _tables(source: Source, options: ReadOptions, log: Loaded) -> Iterator[Table]:

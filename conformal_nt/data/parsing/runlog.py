@@ -44,9 +44,8 @@ def best_predictions(registry: Path, options: ReadOptions) -> tuple[Path, str]:
         if wanted is not None:
             sets = [row for row in sets if row[column] == wanted]
             if not sets:
-                raise InputError(
-                    f"{registry}: no validation set has --{column} {wanted}; there are: {', '.join(known) or 'none'}"
-                )
+                others = ", ".join(known) or "none"
+                raise InputError(f"{registry}: no validation set has {option(column, wanted)}; there are: {others}")
         elif column == "label" and len(known) > 1:
             raise InputError(f"{registry}: choose one of its labels with {option('label')}: {', '.join(known)}")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, SupportsInt
+from typing import TYPE_CHECKING, Self, SupportsInt
 
 import polars as pl
 
@@ -37,6 +37,11 @@ class Loaded:
     repairs: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     rows: list[pl.DataFrame] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, source: Source) -> Self:
+        """Without rows yet, to take the repairs and notes that reading `source` makes."""
+        return cls(pl.DataFrame(), name_of(source))
 
     def count(self, repair: str, times: SupportsInt) -> None:
         if times:

@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from conformal_nt.analysis.bootstrap import LEVEL
 from conformal_nt.analysis.coverage import STRESS
-from conformal_nt.analysis.risk_backtest import LEVEL, METHODS, shown_first, standing
+from conformal_nt.analysis.risk_backtest import METHODS, shown_first, standing
 from conformal_nt.report.blocks import Block, Choice, Figure, Summary, Tables, Text, percent
 from conformal_nt.report.charts import (
     BLUE,
