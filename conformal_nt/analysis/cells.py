@@ -184,6 +184,11 @@ class Cells:
             block.put(places, values[cells])
         return returns, growth, trading
 
+    def settles_a_halt_after(self, row: int) -> bool:
+        """Whether a symbol that did not trade in that session has a return later, as it comes back or is delisted."""
+        returns, _, trading = self.moves_after(row - 1, len(self.days) - 1)
+        return bool(returns[1:, ~trading[0]].any())
+
     def mean_of(self, field: str) -> Floats:
         """Each session's mean of a value that entries hold once, or once per symbol."""
         values = [getattr(entry, field) for entry in self.entries]

@@ -143,6 +143,9 @@ class Tracks:
                 unlabelled += len(labels) - int(np.count_nonzero(known(labels)))
                 earned[number] = decision.weights @ outcomes
                 short_earned[number] = np.minimum(decision.weights, 0.0) @ outcomes
+            if stretch:  # a book that is ruined on the way does not come back
+                lowest = stretch.gains.cumsum(axis=0).min(axis=0)
+                earned[number] = np.where(lowest <= -1, np.minimum(lowest, earned[number]), earned[number])
             invested[number], borrowing[number] = weights.sum(axis=0), self.borrow_rates @ np.maximum(-weights, 0.0)
 
         rows, last_rows = np.array(periods, np.int64).reshape(-1, 2).T
@@ -182,6 +185,9 @@ class Tracks:
             row, _ = periods.pop()
             if row + cells.horizon <= last or self.resolved[row]:
                 periods.append((row, row + cells.horizon))
+            end = periods[-1][1] if periods else last
+            if end < last and cells.settles_a_halt_after(end):
+                periods.append((end, last))
         return [(row, until) for row, until in periods if until > row]
 
     def _equally(self, row: int) -> Allocation:

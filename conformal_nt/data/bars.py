@@ -1,16 +1,18 @@
 """Daily bars in canonical form."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
 import polars as pl
 
 from conformal_nt.data.adjustment import ACTIONS, split_ratios, with_actions_on_bars, with_adjusted_closes
-from conformal_nt.data.continuing import NO_BARS, with_leads
+from conformal_nt.data.continuing import NO_BARS
+from conformal_nt.data.leads import unpriced_actions, with_leads, with_unpriced_actions
 from conformal_nt.data.parsing.columns import match_columns, spelling
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol, without_missing
-from conformal_nt.data.parsing.source import Loaded, Source
+from conformal_nt.data.parsing.source import Loaded, Source, UnpricedAction
 from conformal_nt.data.parsing.table import Table
 from conformal_nt.data.parsing.wide import stacked
 from conformal_nt.data.repairs import on_calendar, with_sound_prices, with_sound_volume
@@ -60,19 +62,28 @@ def read_bars(
 
 
 def read_bars_after(
-    seen: pl.DataFrame, source: Source, options: ReadOptions, *, futures: bool | None, were_late: bool = False
+    seen: pl.DataFrame,
+    source: Source,
+    options: ReadOptions,
+    *,
+    futures: bool | None,
+    were_late: bool = False,
+    unpriced: Sequence[UnpricedAction] = (),
 ) -> Loaded:
     """As `read_bars`, for a file that may hold only what follows the bars that were `seen`. It keeps their leads.
 
-    `were_late` says that those came with the note `STAMPED_LATE`, which a few days' rows cannot show.
+    `were_late` says that those came with the note `STAMPED_LATE`, which a few days' rows cannot show. `unpriced` is
+    what the last reading gave under that name.
     """
     log = Loaded.of(source)
     table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
     table = _on_their_own_dates(_in_canonical_terms(table, log), log, seen, were_late)
+    table = table.holding(with_unpriced_actions(table.frame, seen, unpriced))
+    log.unpriced.extend(unpriced_actions(table.frame))
+    table = with_actions_on_bars(table)
     if seen.height:
         table = table.holding(with_leads(table.frame, seen, log.name))
-    table = with_returns_on_bars(table)
-    table = without_missing(with_actions_on_bars(table), "close", log)
+    table = without_missing(with_returns_on_bars(table), "close", log)
     table = one_row_each(table, options, log, _DAILY)
 
     signed = futures or ("backadj_close" in table.names and table.frame["backadj_close"].count() > 0)

@@ -6,7 +6,6 @@
 import polars as pl
 
 from conformal_nt.data.panel import Panel, as_futures, earning_column
-from conformal_nt.errors import InputError
 
 PRICES = (
     *("open", "high", "low", "close", "volume", "earning", "adjustment", "split", "dividend", "delisting_return"),
@@ -19,85 +18,6 @@ NO_BARS = pl.DataFrame(schema=BAR_SCHEMA).cast({"timestamp": pl.Date})
 OVERLAP = 5
 ROUNDING, ROUNDING_IF_RESCALED = 1e-4, 5e-3
 AS_SEEN = ("open", "high", "low", "close", "volume", "contract", "split", "dividend", "delisting_return")
-
-
-def with_leads(bars: pl.DataFrame, seen: pl.DataFrame, name: str) -> pl.DataFrame:
-    """A file of recent rows, led by the bar that came before each symbol's first, in the file's own terms.
-
-    Every repair and return that looks one bar back is then what a file of all history would give. `is_lead` marks them.
-    """
-    bars, close, day = bars.with_columns(is_lead=False), pl.col("close"), pl.col("timestamp")
-    last_seen = seen.group_by("symbol").agg(
-        last_day=day.last(), last_close=close.last(), last_earning=pl.last("earning")
-    )
-    starts = bars.group_by("symbol").agg(first_day=day.min()).join(last_seen, on="symbol")
-    before = seen.join(starts.filter(pl.col("first_day") >= pl.col("last_day")), on="symbol", maintain_order="left")
-    leads = before.filter(day < pl.col("first_day"), close.is_not_null()).unique("symbol", keep="last")
-    if leads.is_empty():
-        return bars
-
-    given = [column for column in ("adj_close", "backadj_close") if column in bars.columns]
-    adjusted = [_on_the_files_scale(leads, bars, seen, column, name).alias(column) for column in given]
-    contract = ["contract"] if "contract" in bars.columns else []
-    leads = leads.select(day, "symbol", close, *contract, *adjusted, is_lead=True)
-    return pl.concat([leads, bars], how="diagonal_relaxed")
-
-
-def _on_the_files_scale(
-    leads: pl.DataFrame, bars: pl.DataFrame, seen: pl.DataFrame, adjusted: str, name: str
-) -> pl.Series:
-    """Each lead's adjusted close: as it was seen, unless the vendor rescales every file to meet its closes.
-
-    Such a file does not show how the adjustment stepped at its first bar. That step is the one that was seen, or that
-    the bar states.
-    """
-    futures, close = adjusted == "backadj_close", pl.col("close")
-
-    def scale(level: pl.Expr, quoted: pl.Expr = close) -> pl.Expr:
-        return level - quoted if futures else level / quoted
-
-    def stated(*names: str) -> pl.Expr:
-        return pl.coalesce(*(column for column in names if column in bars.columns), pl.lit(None, pl.Float64)).first()
-
-    def is_neutral(scale: pl.Expr) -> pl.Expr:
-        return (scale - (0.0 if futures else 1.0)).abs() < 1e-9
-
-    own = scale(pl.col(adjusted)).drop_nulls()
-    priced = bars.filter(close.is_not_null()).sort("timestamp", maintain_order=True)
-    file = priced.group_by("symbol").agg(
-        is_anchored=is_neutral(own.first()) | is_neutral(own.last()),
-        first_scale=own.first(),
-        first_close=close.first(),
-        first_split=stated("split", "applied_split").replace(0, 1),
-        first_dividend=stated("dividend"),
-        first_return=stated("return"),
-        first_contract=stated("contract").cast(pl.String),
-    )
-    seen_scale = scale(_level(futures))
-    taken = seen.select("symbol", first_day="timestamp", taken_scale=seen_scale)
-    leads = leads.join(file, on="symbol", how="left", maintain_order="left")
-    leads = leads.join(taken, on=["symbol", "first_day"], how="left", maintain_order="left")
-
-    last_scale, first_scale = scale(pl.col("last_earning"), pl.col("last_close")), pl.col("first_scale")
-    if futures:
-        is_rescaled = pl.col("is_anchored") & is_neutral(last_scale)
-        is_hidden = is_rescaled & pl.col("taken_scale").is_null() & (pl.col("contract") != pl.col("first_contract"))
-        if (hidden := leads.filter(is_hidden)).height:
-            raise InputError(
-                f"{name}: {hidden['symbol'][0]} has rolled since {hidden['timestamp'][0]}, and a history that is "
-                "back-adjusted again shows by how much only beside that bar: include it in the file"
-            )
-        rescaled = close + first_scale - (pl.col("taken_scale") - seen_scale).fill_null(0.0)
-    else:
-        # A factor under 1 that rises to 1 is the last dividend of a history that keeps its scale.
-        is_rescaled = pl.col("is_anchored") & (last_scale > 1 - 1e-9)
-        rescaled = first_scale * pl.coalesce(
-            close * seen_scale / pl.col("taken_scale"),
-            pl.col("first_close") / (1 + pl.col("first_return")),
-            close / pl.col("first_split").fill_null(1) - pl.col("first_dividend").fill_null(0),
-        )
-    follows_returns = first_scale.is_null() & pl.col("first_return").is_not_null()
-    return leads.select(pl.when(is_rescaled).then(rescaled).when(~follows_returns).then("earning")).to_series()
 
 
 def as_seen(bars: pl.DataFrame, seen: pl.DataFrame, futures: bool) -> pl.DataFrame:
@@ -148,8 +68,8 @@ def corrected(bars: pl.DataFrame, seen: pl.DataFrame, futures: bool) -> tuple[pl
     stored = seen.filter(is_newest).with_columns(before="adjustment", rescaled=False)
     offered = as_seen(bars, seen.filter(~is_newest), futures).filter(is_newest)
 
-    level = _level(futures)
-    moved = (level - _level(futures, "_then")).abs() / (pl.col("close") if futures else level).abs()
+    level = seen_level(futures)
+    moved = (level - seen_level(futures, "_then")).abs() / (pl.col("close") if futures else level).abs()
     differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"{name}_then")) for name in AS_SEEN)
     changed = pl.when("rescaled").then(moved > ROUNDING_IF_RESCALED).otherwise(differs | (moved > ROUNDING))
     both = offered.join(stored, on="symbol", how="left", suffix="_then")
@@ -171,12 +91,12 @@ def late_exits(bars: pl.DataFrame, seen: pl.DataFrame) -> list[tuple[str, float,
 def continued_panel(new: pl.DataFrame, seen: pl.DataFrame, futures: bool, name: str) -> Panel:
     """`new` as canonical bars. The stored bars come first, to show which contracts rolled."""
     if not futures:
-        return Panel(new.with_columns(adj_close=_level(futures)), name)
-    both = pl.concat([seen, new], how="diagonal").with_columns(backadj_close=_level(futures))
+        return Panel(new.with_columns(adj_close=seen_level(futures)), name)
+    both = pl.concat([seen, new], how="diagonal").with_columns(backadj_close=seen_level(futures))
     return Panel(as_futures(both).slice(seen.height), name)
 
 
-def _level(futures: bool, suffix: str = "") -> pl.Expr:
+def seen_level(futures: bool, suffix: str = "") -> pl.Expr:
     """The price that earns returns, on the scale of the first bars that were seen."""
     earning, adjustment = pl.col("earning" + suffix), pl.col("adjustment" + suffix)
     return earning + adjustment if futures else earning * adjustment

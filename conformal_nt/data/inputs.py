@@ -1,7 +1,7 @@
 """Everything that a run reads."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from conformal_nt.data.levels import read_levels
 from conformal_nt.data.panel import Panel, as_futures
 from conformal_nt.data.parsing.source import Loaded, Source, fingerprint
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.rates import read_rates
+from conformal_nt.data.rates import after_past_rates, read_rates
 from conformal_nt.data.side_tables import read_contracts, read_features, read_groups, read_instruments, read_series
 from conformal_nt.data.universe import read_universe
 from conformal_nt.data.user_tables import Series, UserTables
@@ -53,7 +53,7 @@ def panel_of(bars: pl.DataFrame, name: str, has_contracts: bool) -> Panel:
     return Panel(as_futures(bars) if has_contracts or "backadj_close" in bars.columns else bars, name)
 
 
-def read_tables(inputs: Inputs) -> dict[str, Loaded]:
+def read_tables(inputs: Inputs, past_rates: Sequence[tuple[int, float]] = ()) -> dict[str, Loaded]:
     """Read the tables by symbol into `inputs`, and give the dated ones by option."""
     settings = inputs.settings
     if settings.groups is not None:
@@ -70,7 +70,7 @@ def read_tables(inputs: Inputs) -> dict[str, Loaded]:
     }
     dated = {role: read(settings.tables[role], settings) for role, read in readers.items() if role in settings.tables}
     read_benchmark(inputs)
-    return dated | read_risk_free(inputs)
+    return dated | read_risk_free(inputs, past_rates)
 
 
 def read_benchmark(inputs: Inputs) -> None:
@@ -78,11 +78,12 @@ def read_benchmark(inputs: Inputs) -> None:
         inputs.benchmark = read_levels(inputs.settings.benchmark, inputs.settings)
 
 
-def read_risk_free(inputs: Inputs) -> dict[str, Loaded]:
+def read_risk_free(inputs: Inputs, past_rates: Sequence[tuple[int, float]]) -> dict[str, Loaded]:
     """Set `inputs.rate`. A series is also given back, and the settings then hold the unit that it was read in."""
     settings = inputs.settings
     if "risk_free" in settings.tables:
         loaded, unit = read_rates(settings.risk_free, settings, settings.risk_free_unit)
+        loaded = replace(loaded, frame=after_past_rates(loaded.frame, past_rates))
         inputs.rate, inputs.settings = Series(loaded.frame, 0.0), settings.replace(risk_free_unit=unit)
         return {"risk_free": loaded}
     rate = as_rate(settings.risk_free) or 0.0

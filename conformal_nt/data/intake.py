@@ -90,7 +90,7 @@ def later_rows(
     if new and "features" in fresh:
         _require_a_symbol(fresh["features"], {*new.symbols, *known_symbols}, new.name)
     if "predictions" in checked:
-        check_scale(checked["predictions"], label_size or typical_label(pipeline), inputs.settings)
+        check_scale(checked["predictions"], label_size or _typical_label(pipeline), inputs.settings)
     return checked
 
 
@@ -148,7 +148,7 @@ def require_all(symbols: Iterable[str], source: str, listed: Mapping[str, Any] |
         )
 
 
-def typical_label(pipeline: Pipeline) -> float:
+def _typical_label(pipeline: Pipeline) -> float:
     """From the last year's returns, as the newest predictions have no labels yet; 0 without any."""
     if not (history := pipeline.history):
         return 0.0

@@ -1,6 +1,7 @@
 """A series of risk-free rates, as yearly fractions."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -38,6 +39,17 @@ def read_rates(source: Source, options: ReadOptions, unit: str | None) -> tuple[
     frame = frame.select("timestamp", pl.col("value") / divisor * (SESSIONS_A_YEAR if "daily" in unit else 1))
     log.note(f"The highest risk-free rate was read as {frame.select(pl.max('value')).item():.2%} a year.")
     return replace(log, frame=frame), unit
+
+
+def changes_of(rates: pl.DataFrame) -> list[tuple[int, float]]:
+    value = pl.col("value")
+    return rates.filter(value.ne_missing(value.shift())).select(pl.col("timestamp").to_physical(), value).rows()
+
+
+def after_past_rates(rates: pl.DataFrame, changes: Sequence[tuple[int, float]]) -> pl.DataFrame:
+    """A file of recent `rates`, after the `changes` that earlier files gave."""
+    past = pl.DataFrame(changes, {"timestamp": pl.Int32, "value": pl.Float64}, orient="row").cast(rates.schema)
+    return pl.concat([past.filter(pl.col("timestamp") < rates["timestamp"][0]), rates])
 
 
 def _settled_unit(frame: pl.DataFrame, column: str, name: str) -> str:

@@ -77,7 +77,7 @@ class Account:
 
     def books_for_a_report(self) -> JournalBounds:
         """With the risk-free rates and the benchmark, but not the feed's other files, which may have gone."""
-        read_risk_free(self.inputs)
+        read_risk_free(self.inputs, self.facts.rates)
         read_benchmark(self.inputs)
         return self.books()
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from conformal_nt.data.parsing.source import UnpricedAction
 from conformal_nt.execution.connection import Connection
 from conformal_nt.market.jumps import Policy
 
@@ -34,6 +35,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     features: list[str] | None = None
     broker: Connection | None = None
     waiting: Wait | None = None
+    unpriced: list[UnpricedAction] = []
+    rates: list[tuple[int, float]] = []
+    """Each day on which the risk-free series changed, with its new value. Its file need not keep them."""
     # As of the newest session:
     last_day: int = NEVER
     last_bar_days: dict[str, list[int]] = {}

@@ -13,6 +13,7 @@ from conformal_nt.data.inputs import Inputs, read_tables, use_tables
 from conformal_nt.data.intake import KEYS, check_recent_months, in_first_form, later_rows, rows_between
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded
+from conformal_nt.data.rates import changes_of
 from conformal_nt.data.survey import answered_jumps
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of
@@ -62,15 +63,19 @@ class Feed:
             account.settings,
             futures=account.futures,
             were_late=STAMPED_LATE in account.facts.notes,
+            unpriced=account.facts.unpriced,
         )
         inputs.take("bars", bars)
-        dated = read_tables(inputs)
+        dated = read_tables(inputs, account.facts.rates)
         if account.files() != files:
             _wait(account, "a file changed while it was being read")
             return None
         dated = _as_at_init(account, inputs, dated)
         use_tables(inputs, dated)
         account.inputs = inputs
+        account.note(unpriced=bars.unpriced)
+        if "risk_free" in dated:
+            account.note(rates=changes_of(dated["risk_free"].frame))
         return cls(account, bars, dated, now, jumps)
 
     def correction(self) -> Arrivals | None:

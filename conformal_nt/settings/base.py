@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import PurePath
@@ -67,6 +68,8 @@ def _converted(name: str, annotation: Any, value: Any) -> Any:
         value = [value]
     elif isinstance(value, str) and value.lower() in choices(annotation):
         value = value.lower()
+    elif isinstance(value, str) and re.fullmatch(r"-?\.\d+", value):
+        value = float(value)  # msgspec reads numbers as JSON does, which needs the zero
     try:
         converted = msgspec.convert(value, annotation, strict=False)
     except msgspec.ValidationError as error:

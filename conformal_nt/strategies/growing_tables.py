@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.analysis.cells import dates
-from conformal_nt.data.guards import check_scale
 from conformal_nt.data.inputs import Inputs, read_tables, use_tables
 from conformal_nt.data.intake import (
     KEYS,
@@ -17,13 +16,11 @@ from conformal_nt.data.intake import (
     require_some_symbols,
     rows_between,
     sessions_to_judge_by,
-    typical_label,
 )
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, name_of
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.market.bars import Bars
-from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.settings.run import Settings
 
 DATED = ("predictions", "features", "regime", "universe", "risk_free")
@@ -48,24 +45,18 @@ class RunningChecks:
     """The checks of predictions and features that need returns, made as the sessions bring those."""
 
     def __init__(self) -> None:
-        self.sized_through = 0  # the last day whose predictions have had their size checked
-        self.sessions: list[Bars] = []  # since the last check against outcomes
+        self.sessions: list[Bars] = []  # since the last check
 
-    def take(self, bars: Bars, inputs: Inputs, pipeline: Pipeline) -> None:
-        settings, tables = inputs.settings, inputs.tables
-        frames = {"predictions": tables.predictions, "features": tables.features}
-        dated = {
-            role: Loaded(rows, name_of(settings.tables[role])) for role, rows in frames.items() if rows is not None
-        }
-        if (last := tables.last_forecast_day) is None:
-            return
-        if "predictions" in dated and last > self.sized_through and (outcome := typical_label(pipeline)):
-            check_scale(rows_between(dated, self.sized_through + 1, last)["predictions"], outcome, settings)
-            self.sized_through = last
+    def take(self, bars: Bars, inputs: Inputs) -> None:
         self.sessions.append(bars)
-        if len(self.sessions) == sessions_to_judge_by(settings.horizon):
-            panel, self.sessions = _panel_of(self.sessions), []
-            check_against_outcomes(rows_between(dated, panel.days[0], panel.days[-1]), panel, settings)
+        settings, tables = inputs.settings, inputs.tables
+        if len(self.sessions) < sessions_to_judge_by(settings.horizon):
+            return
+        panel, self.sessions = _panel_of(self.sessions), []
+        for role, rows in (("predictions", tables.predictions), ("features", tables.features)):
+            if rows is not None:
+                dated = {role: Loaded(rows, name_of(settings.tables[role]))}
+                check_against_outcomes(rows_between(dated, panel.days[0], panel.days[-1]), panel, settings)
 
 
 def _panel_of(sessions: list[Bars]) -> Panel:

@@ -225,7 +225,7 @@ class ConformalStrategy(GuardedStrategy):
         if isinstance(event, Closing) and not is_history:
             self._orders.cancel_late_orders()
         if isinstance(event, Closing):
-            self._checks.take(event.bars, self._inputs, self.trader.pipeline)
+            self._checks.take(event.bars, self._inputs)
         self.trader.take(event)
         self._orders.advance()
         if isinstance(event, Closing):

@@ -81,3 +81,16 @@ def test_a_study_holds_its_book_through_a_hole_in_the_forecasts():
     assert run.returns["timestamp"].to_list() == [day(session) for session in range(0, 40, 5)]
     assert run.returns["return"].to_list() == pytest.approx([1.01**5 - 1] * 8)
     assert run.summary["universe"]["total_return"] == pytest.approx(1.01**40 - 1)
+
+
+def test_a_study_takes_a_delisting_that_is_booked_after_its_last_whole_period():
+    bars = table(close={"A": [100] * 7, "B": [10] * 23}).with_columns(open="close")
+    summary = conformal_nt.study(**options_for(bars, delisting_return=-0.9)).summary
+    assert summary["sizers"]["equal"]["total_return"] == pytest.approx(-0.9)
+    assert summary["universe"]["total_return"] == pytest.approx(-0.45)
+
+
+def test_a_study_that_is_ruined_within_a_period_does_not_come_back():
+    bars = table(close={"A": [100] * 21, "B": [10] * 7 + [50] + [10] * 13}).with_columns(open="close")
+    summary = conformal_nt.study(**options_for(bars, selection="long-short", jumps="real")).summary
+    assert summary["sizers"]["equal"]["total_return"] == -1

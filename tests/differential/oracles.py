@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import conformal_nt
+from conformal_nt.errors import InputError
 from tests.differential.markets import DATE, WARM_UP, pick
 from tests.support.ledger import check_books
 
@@ -42,7 +43,13 @@ def a_paper_account_equals_the_backtest(run, market, options, rng, folder):
     known = WARM_UP
     for newest in sorted({last, *_awkward_sessions(market, rng)}):
         market.file(max(known + 1 - overlap, 0), newest).write_parquet(path)
-        conformal_nt.paper_run(account)
+        try:
+            conformal_nt.paper_run(account)
+        except InputError as error:
+            if not (market.rebases and "include it in the file" in str(error)):
+                raise
+            market.file(0, newest).write_parquet(path)  # a halt has outlasted the overlap
+            conformal_nt.paper_run(account)
         known = newest
 
     paper = conformal_nt.paper_report(account)

@@ -97,7 +97,62 @@ def test_a_roll_that_a_file_cannot_show_is_refused_until_it_has_the_bar_before(t
 
     feed = holding(tmp_path, download(238), contracts=tmp_path / "contracts.csv", cash=1e7)
     feed.send(238)
-    with refused("has rolled since .* include it in the file"):
+    with refused("may have rolled since .* include it in the file"):
         feed.send(download(239).filter(sessions(239)))
     feed.send(download(239).filter(sessions(238)))
     assert_same_equity(feed, futures)
+
+
+def rebased(bars):
+    adjusted = pl.col("adj_close")
+    return bars.with_columns(adjusted * (CLOSE / adjusted).drop_nulls().last().over(SYMBOL))
+
+
+def without(bars, rows, *columns):
+    return bars.with_columns(pl.when(~rows).then(name).alias(name) for name in columns)
+
+
+@pytest.mark.parametrize("lacks", ["the bar", "its adjusted close"])
+def test_a_split_that_a_file_cannot_show_is_refused_until_it_has_the_bar_before(tmp_path, bars, lacks):
+    true, eve = (
+        rescaled(bars, HELD & sessions(205), 0.5).with_columns(adj_close=bars["close"]),
+        HELD & sessions(204, 204),
+    )
+    true = true.filter(~eve) if lacks == "the bar" else without(true, eve, "adj_close")
+    feed = holding(tmp_path, true)
+    feed.send(rebased(feed.through(204)))
+    with refused("S01 may have split .* include it in the file"):
+        feed.send(rebased(feed.through(205)).filter(feed.dates[204] <= DATE))
+    feed.send(rebased(feed.through(205)).filter(feed.dates[203] <= DATE))
+    assert_same_equity(feed, feed.through(205))
+
+
+def test_a_hole_in_the_adjusted_close_may_become_the_first_row(tmp_path, bars):
+    feed = holding(tmp_path, without(bars.with_columns(adj_close=0.8 * CLOSE), HELD & sessions(203, 203), "adj_close"))
+    send(feed, feed.through, [203, 204, 205, 206], kept=2)
+    assert_same_equity(feed, feed.through(206))
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2])
+@pytest.mark.parametrize(("column", "stated", "factor"), [("split", 2.0, 0.5), ("dividend", 1.0, 0.98)])
+def test_what_a_row_with_no_close_states_waits_for_the_next_bar(tmp_path, bars, column, stated, factor, kept):
+    is_ex_date = HELD & sessions(203, 203)
+    true = rescaled(bars, HELD & sessions(203), factor).with_columns(pl.when(is_ex_date).then(stated).alias(column))
+    feed = holding(tmp_path, without(true, is_ex_date, "open", "high", "low", "close"))
+    send(feed, feed.through, [203, 204, 205, 206], kept)
+    assert column in conformal_nt.paper_report(feed.account).actions["kind"]
+    assert_same_equity(feed, feed.through(206))
+
+
+def test_rates_that_have_left_their_file_still_earn_interest(tmp_path, bars):
+    rates = bars.select(DATE.unique().sort()).with_columns(value=0.03 + DATE.dt.day() / 1000)
+    rates.head(START + 1).write_csv(path := tmp_path / "rates.csv")
+    feed = holding(tmp_path, bars, risk_free=path, risk_free_unit="fraction", gross=0.5)
+    for session in range(START + 1, START + 5):
+        rates[session].write_csv(path)
+        feed.send(session)
+    paper = conformal_nt.paper_report(feed.account)
+    rates.write_csv(path)
+    backtest = feed.backtest(feed.through(START + 4))
+    assert paper.equity.equals(backtest.equity)
+    assert paper.tables["performance"]["sharpe"].equals(backtest.tables["performance"]["sharpe"])

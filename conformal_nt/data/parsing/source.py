@@ -25,6 +25,10 @@ WORKBOOK = (".xlsx", ".xlsm", ".xls", ".ods")
 TEXT = (".csv", ".tsv", ".txt", ".gz")
 
 
+type UnpricedAction = tuple[int, str, dict[str, float]]
+"""The day and symbol of a row with no close, and the split, dividend or return that it states."""
+
+
 @dataclass(frozen=True)
 class Loaded:
     """A table in canonical form, with what messages call it, each repair's count, and sentences for the report.
@@ -37,6 +41,7 @@ class Loaded:
     repairs: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     rows: list[pl.DataFrame] = field(default_factory=list)
+    unpriced: list[UnpricedAction] = field(default_factory=list)
 
     @classmethod
     def of(cls, source: Source) -> Self:

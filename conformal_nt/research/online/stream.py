@@ -61,6 +61,7 @@ class Stream(Stateful):
             loaded = read_bars(bars, settings)
             feed.futures, feed.were_late = "backadj_close" in loaded.frame.columns, STAMPED_LATE in loaded.notes
             inputs.panel, feed.recent = feed.continuing(loaded)
+            feed.unpriced = loaded.unpriced
         elif "actual" not in dated["predictions"].frame.columns:
             raise InputError("the predictions have no `actual` column: add one, or pass bars to take outcomes from")
         dated, panel = first_rows(inputs, dated), inputs.panel
@@ -96,7 +97,9 @@ class Stream(Stateful):
             self._require_later(dated["predictions"].frame["timestamp"][0], "the predictions start on")
 
         if bars is not None:
-            loaded = read_bars_after(feed.recent, bars, self.settings, futures=feed.futures, were_late=feed.were_late)
+            loaded = read_bars_after(
+                feed.recent, bars, self.settings, futures=feed.futures, were_late=feed.were_late, unpriced=feed.unpriced
+            )
             self._require_later(loaded.frame["timestamp"][-1], "the bars end on")
             panel, recent = feed.continuing(loaded)
             dated = later_rows(inputs, dated, panel, pipeline)
@@ -104,6 +107,7 @@ class Stream(Stateful):
             answered_jumps(pipeline.market, panel, jumps or self.settings.jumps, {})
             for late in late_exits(loaded.frame, feed.recent):
                 pipeline.market.state_exit(*late)
+            feed.unpriced = loaded.unpriced
         elif "predictions" in dated:
             panel, recent = None, feed.recent
             dated = later_rows(inputs, dated, None, pipeline, feed.label_size)

@@ -10,7 +10,7 @@ from conformal_nt.arrays import Floats
 from conformal_nt.data.continuing import NO_BARS, OVERLAP, as_seen, continued_panel
 from conformal_nt.data.guards import typical_size
 from conformal_nt.data.panel import Panel
-from conformal_nt.data.parsing.source import Loaded
+from conformal_nt.data.parsing.source import Loaded, UnpricedAction
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.forecast.forecaster import UserRows
 from conformal_nt.state import Stateful
@@ -30,11 +30,13 @@ class StreamTables(Stateful):
         "regime",
         "label_size",
         "were_late",
+        "unpriced",
     )
 
     def __init__(self) -> None:
         self.has_bars = self.futures = self.has_quantiles = self.has_regime = False
         self.were_late = False  # whether the bars were stamped a day late
+        self.unpriced: list[UnpricedAction] = []
         self.tables = UserTables()
         self.recent = NO_BARS
         self.labels: dict[int, dict[str, float]] = {}

@@ -17,5 +17,6 @@ def upgraded_panel(saved: Tree, name: object) -> Tree:
     feed, seen = saved["stream"]["feed"], io.BytesIO()
     added = dict.fromkeys(("return", "delisting_delay"), pl.lit(None, pl.Float64))
     pl.read_parquet(feed["recent"].tobytes()).with_columns(**added).write_parquet(seen)
-    feed = feed | {"recent": np.frombuffer(seen.getvalue(), np.uint8), "label_size": 0.0, "were_late": False}
+    feed = feed | {"label_size": 0.0, "were_late": False, "unpriced": []}
+    feed["recent"] = np.frombuffer(seen.getvalue(), np.uint8)
     return saved | {"stream": saved["stream"] | {"feed": feed}}
