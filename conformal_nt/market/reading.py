@@ -176,6 +176,8 @@ class Reading:
             symbol, slot = self.bars.symbols[row], self.slots[row]
             if symbol not in self.events.halted:
                 worth = self.bars.earning[row] if self.futures else market.close[slot] * (1 + returns[row])
+                if action := self.events.actions.get(symbol):  # a dividend is paid in cash, as it is to any holder
+                    worth = self.close[row] * action.split + action.dividend
                 self.events.resumed[symbol] = float(worth)
                 if exit_return := market.exit_return(slot):  # which the delisting has already counted
                     self.growth.setdefault(row, 1 + float(returns[row]))

@@ -280,8 +280,9 @@ class Plan(Stateful):
         return room.copy_sign(change)
 
     def _within_gross(self, changes: dict[str, Decimal], quotes: Quotes, last_quote: LastQuote) -> dict[str, Decimal]:
-        """`changes`, shrunk in proportion to the room that the positions leave."""
-        equity, sale_waits = self.ledger.cash + sum(self._values(quotes, last_quote).values()), self.sale_waits
+        """`changes`, shrunk in proportion to the room that the positions and the new fees leave."""
+        fees = sum(self.order(symbol, change, quotes[symbol]).fee for symbol, change in changes.items() if change)
+        equity, sale_waits = self.ledger.cash + sum(self._values(quotes, last_quote).values()) - fees, self.sale_waits
         futures = self.instruments.usual.settles_daily
         limit = equity * most_gross(self.rules.gross, self.leverage, sale_waits=sale_waits, futures=futures)
         room = max(limit - self._exposure(self.ledger.positions, quotes, last_quote), 0.0)
