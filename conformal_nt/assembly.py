@@ -1,13 +1,12 @@
 """The one place where settings become objects."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from conformal_nt.conformal import PRESETS, Calibrator, QuantileScore, preset
 from conformal_nt.data.inputs import Inputs
-from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import day_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.forecast.forecaster import Forecaster
@@ -57,7 +56,7 @@ def make_trader(
         settings.impact,
     )
     rules = TradingRules(costs, settings.gross, settings.band, settings.max_volume_share, margin, venue_cash)
-    pipeline = make_pipeline(settings, inputs.tables, instruments)
+    pipeline = make_pipeline(inputs, instruments)
     books = [Book(sizer, settings.cash, instruments, rules) for sizer in pipeline.portfolios.rules]
     return Trader(pipeline, books, inputs.rate)
 
@@ -97,17 +96,13 @@ def with_terms(instrument: Instrument, given: Mapping[str, Any]) -> Instrument:
 
 
 def make_pipeline(
-    settings: Settings,
-    tables: UserTables,
-    instruments: Instruments,
-    *,
-    has_bars: bool = True,
-    user_data: UserData | None = None,
+    inputs: Inputs, instruments: Instruments, *, has_bars: bool = True, user_data: UserData | None = None
 ) -> Pipeline:
-    """The pipeline reads `tables`, unless `user_data` serves their rows."""
+    """The pipeline reads the inputs' tables, unless `user_data` serves their rows."""
+    settings, tables = inputs.settings, inputs.tables
     calibrator = make_calibrator(settings)
     fits_quantiles = isinstance(calibrator.score, QuantileScore) and not tables.has_quantiles
-    market = make_market(settings, tables.declared_jumps)
+    market = make_market(inputs)
     schedule = Schedule(
         rule=settings.schedule or settings.horizon,
         sessions=settings.holding_sessions,
@@ -129,8 +124,9 @@ def make_pipeline(
     )
 
 
-def make_market(settings: Settings, declared_jumps: Collection[tuple[int, str]] = ()) -> Market:
-    judge = JumpJudge(settings.jumps, declared_jumps)
+def make_market(inputs: Inputs) -> Market:
+    settings = inputs.settings
+    judge = JumpJudge(settings.jump_policy, inputs.answers)
     return Market(judge, settings.delisting_return, keeps_traded_values=bool(settings.min_traded_value))
 
 

@@ -33,13 +33,10 @@ def check_sizer(sizer: Any, **options: Any) -> None:
         own, journal = settings.replace(sizers=(choice,)), Journal()
         inputs = load_inputs(frame, own)
         assert inputs.panel
-        pipeline = make_pipeline(own, inputs.tables, make_instruments(inputs))
+        pipeline = make_pipeline(inputs, make_instruments(inputs))
         for session in inputs.panel:
             if restart and session.day % 23 == 0:
-                saved, pipeline = (
-                    pack(pipeline.get_state()),
-                    make_pipeline(own, inputs.tables, make_instruments(inputs)),
-                )
+                saved, pipeline = pack(pipeline.get_state()), make_pipeline(inputs, make_instruments(inputs))
                 pipeline.set_state(unpack(saved))
             if step := pipeline.step(session):
                 journal.add(step)

@@ -8,7 +8,9 @@ import polars as pl
 
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.performance import Periods
+from conformal_nt.data.survey import described
 from conformal_nt.days import date_of
+from conformal_nt.market.jumps import Answers, Jump, concluded
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
 from conformal_nt.trading.book import Standing
@@ -16,6 +18,7 @@ from conformal_nt.trading.instruments import Instruments
 from conformal_nt.trading.sizes import MOST_ROUNDED_OFF
 
 MOST_NAMED = 8
+LEAST_EFFECT = 0.01
 
 
 def notes_on(cells: Cells, settings: Settings, periods: Periods | None) -> Iterator[str]:
@@ -41,14 +44,33 @@ def universe_notes(spells: pl.DataFrame | None, cells: Cells) -> Iterator[str]:
         yield f"The universe has no member after {end}, so the books then hold cash. Pass --end to leave that out."
 
 
-def jumps_note(journal: Journal) -> Iterator[str]:
-    if kept := [jump for jump in journal.jumps if jump.verdict == "unsettled"]:
-        largest = max(kept, key=lambda jump: abs(jump.move))
+def jump_notes(jumps: Sequence[Jump], answers: Answers, last_day: int) -> Iterator[str]:
+    jumps = concluded(jumps)
+    if kept := [jump for jump in jumps if jump.verdict == "unsettled"]:
         yield (
             f"{len(kept)} large jump(s) were taken as real, although the bars have no evidence either way. The "
-            f"largest is {largest.symbol} on {date_of(largest.day)}, {math.expm1(largest.move):+.0%}. "
-            "`data check` lists them."
+            f"largest is {described(max(kept, key=lambda jump: abs(jump.move)))}. `data check` lists them."
         )
+    if unclear := [described(jump) for jump in jumps if jump.is_unclear]:
+        yield (
+            f"The bars cannot show whether {len(unclear)} jump(s) are real. No book held them, so labels and the "
+            f"benchmark leave them out: {named(unclear)}. `data check` lists them, and --jumps FILE answers for each."
+        )
+    judged = {(jump.day, jump.symbol) for jump in jumps}
+    if idle := [
+        f"{symbol} on {date_of(day)}" for day, symbol in answers if day <= last_day and (day, symbol) not in judged
+    ]:
+        yield f"{len(idle)} answer(s) of --jumps match no jump in the bars, and are not used: {named(idle)}."
+
+
+def jumps_that_counted(jumps: Sequence[Jump]) -> Iterator[str]:
+    """For the verdict: every jump that moved a book by over 1%, or would have."""
+    large = [jump for jump in concluded(jumps) if jump.weight * abs(math.expm1(jump.move)) > LEAST_EFFECT]
+    if booked := [described(jump) for jump in large if jump.verdict in ("real", "unsettled")]:
+        yield f"Jumps that were taken as real, and moved a book by over 1%: {', '.join(booked)}."
+    if erased := [described(jump) for jump in large if jump.verdict not in ("real", "unsettled")]:
+        listed = ", ".join(erased)
+        yield f"Jumps that were taken as splits or bad prices, and would have moved a book by over 1%: {listed}."
 
 
 def fractions_note(fills: pl.DataFrame, instruments: Instruments) -> Iterator[str]:

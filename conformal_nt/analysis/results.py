@@ -43,7 +43,7 @@ class Results:
             self.counts["predictions_without_a_bar"] = given - int(cells.issued.sum())
         self.notes = [
             *inputs.notes,
-            *notes.jumps_note(journal),
+            *notes.jump_notes(journal.jumps, inputs.answers, self.last_day),
             *notes.universe_notes(inputs.tables.universe, cells),
         ]
         self.warnings = [*notes.solver_warning(self.counts)]  # these lead the verdict
@@ -115,7 +115,7 @@ class Results:
         counts = self.inputs.repairs | self.counts | {"unbounded_intervals": unbounded}
         shorted = bool((cells.side < 0).any())
         summary |= {
-            "verdict": " ".join([*self.warnings, summary["verdict"]]),
+            "verdict": " ".join([*self.warnings, summary["verdict"], *notes.jumps_that_counted(self.journal.jumps)]),
             "warnings": self.warnings,
             "window": {"first": str(date_of(cells.days[cells.first_row])), "last": str(date_of(self.last_day))},
             "signal": signal.tested,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from conformal_nt.data.parsing.source import Loaded
 
 Target = Annotated[Path, typer.Option(help="A .parquet file, a .csv file, or a folder for a catalog.")]
+JumpsFile = Annotated[Path | None, typer.Option("--out", help="A .csv file of the jumps, to edit for --jumps.")]
 Day = Annotated[str | None, typer.Option(metavar="DATE")]
 
 app = typer.Typer(help="Check, convert and download bars.", no_args_is_help=True)
@@ -21,11 +22,17 @@ app = typer.Typer(help="Check, convert and download bars.", no_args_is_help=True
 
 @app.command(cls=BriefHelp)
 @with_options(ReadOptions)
-def check(bars: Bars, *, options: dict[str, Any]) -> None:
+def check(bars: Bars, jumps_file: JumpsFile = None, *, options: dict[str, Any]) -> None:
     """Show the symbols, span, gaps, jumps, frozen quotes and repairs that a run would find."""
-    from conformal_nt.cli.terminal import show_check
+    from conformal_nt.cli.terminal import console, show_check
 
-    show_check(conformal_nt.check_bars(bars, Settings.from_options(options)))
+    found = conformal_nt.check_bars(bars, Settings.from_options(options))
+    show_check(found)
+    if jumps_file:
+        found.write_jumps(jumps_file)
+        console.print(f"Wrote {found.jumps.height:,} jump(s) to {jumps_file}. Add verdicts, and pass it to --jumps.")
+    elif found.splits.height:
+        console.print("To answer for these jumps one by one, pass --out jumps.csv and edit that file.")
 
 
 @app.command(cls=BriefHelp)

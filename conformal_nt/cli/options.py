@@ -22,7 +22,7 @@ Bars = Annotated[str, typer.Argument(help="Daily bars: a file, a folder, a glob 
 FOR_SOME_COMMANDS = {"out", "bars", "sizer", "close_time", "deadline_hours"}  # one file can serve them all
 MAIN = ("predictions", "horizon", "coverage", "top_k", "selection", "sizers", "cost_bps", "start", "end")
 METAVARS = {int: "N", float: "NUMBER", "start": "DATE", "end": "DATE"} | dict.fromkeys(TABLES, "FILE")
-METAVARS |= {"risk_free": "RATE|FILE", "benchmark": "SYMBOL|FILE"}
+METAVARS |= {"risk_free": "RATE|FILE", "benchmark": "SYMBOL|FILE", "jumps": "FILE|real|splits"}
 
 
 class BriefHelp(TyperCommand):

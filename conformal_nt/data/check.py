@@ -4,25 +4,37 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Unpack
 
 import polars as pl
 
 from conformal_nt.data.bars import read_bars
+from conformal_nt.data.convert import check_target, write_table
 from conformal_nt.data.inputs import panel_of
 from conformal_nt.data.parsing.source import Source
-from conformal_nt.data.survey import Survey, declared_jumps, repairs_table, survey
+from conformal_nt.data.parsing.symbols import as_spreadsheet_text
+from conformal_nt.data.survey import Survey, answers_for, repairs_table, survey
 from conformal_nt.days import date_of
-from conformal_nt.market.jumps import JumpJudge, suspects
+from conformal_nt.errors import InputError
+from conformal_nt.market.jumps import Answers, JumpJudge, in_doubt
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.market.market import Market
 from conformal_nt.settings.keywords import ReadKeywords
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 _FROZEN_BARS = 5
-VERDICTS = {"real": "real", "unsettled": "taken as real", "scale": "change of scale", "bad close": "bad close"}
+STOPS, STOPS_IF_HELD = "stops a run", "stops a run if held"
+VERDICTS = {
+    "real": "real",
+    "unsettled": "taken as real",
+    "scale": "change of scale",
+    "bad close": "bad close",
+    "mixed": "bad close",
+}
 JUMPS = pl.Schema(
     {"timestamp": pl.Date, "symbol": pl.String, "change": pl.Float64, "ratio": pl.Float64, "verdict": pl.String}
+    | {"answer": pl.String}
 )
 
 
@@ -53,6 +65,16 @@ class DataCheck:
     repairs: dict[str, int]
     notes: list[str]
 
+    def write_jumps(self, out: str | Path) -> None:
+        """Write a CSV file for `--jumps`, with a `verdict` to fill in where a jump is in doubt or judged wrongly."""
+        target = Path(out).expanduser()
+        if target.suffix.lower() != ".csv":
+            raise InputError(f"{out}: the jumps are written to a .csv file")
+        check_target(target)
+        change = (100 * pl.col("change")).round(1).cast(pl.String) + "%"
+        rows = self.jumps.select("timestamp", "symbol", verdict="answer", change=change, found="verdict")
+        write_table(rows.with_columns(as_spreadsheet_text(pl.col("symbol"))), target)
+
 
 def check_bars(source: Source, options: ReadOptions = DEFAULT_READING, **reading: Unpack[ReadKeywords]) -> DataCheck:
     """Read the bars and describe them. A gap is a session with no bar between a symbol's first and last."""
@@ -60,13 +82,17 @@ def check_bars(source: Source, options: ReadOptions = DEFAULT_READING, **reading
     bars = read_bars(source, options, futures=None)
     frame = bars.frame
     panel = panel_of(frame, bars.name, has_contracts=bool((frame["close"] <= 0).any()))
-    found = survey(Market(JumpJudge(options.jumps, declared_jumps(options.jumps, panel))), panel)
-    stray, jumps = [date_of(day) for day in found.stray_days], _jumps(found)
+    answers = answers_for(panel, options)
+    found = survey(Market(JumpJudge(options.jump_policy, answers)), panel)
+    stray, jumps = [date_of(day) for day in found.stray_days], _jumps(found, answers)
     session = (pl.col("timestamp").is_first_distinct() & ~pl.col("timestamp").is_in(stray)).cum_sum()
     numbered = frame.select("timestamp", "symbol", session=session.cast(pl.Int64))
     sessions = numbered["session"][-1]
     missed = (pl.col("session").filter(~pl.col("timestamp").is_in(stray)).diff() - 1).fill_null(0)
-    splits, frozen = jumps.filter(pl.col("verdict").is_in(["change of scale", "stops a run"])), frozen_quotes(frame)
+    splits, frozen = (
+        jumps.filter(pl.col("verdict").is_in(["change of scale", STOPS, STOPS_IF_HELD])),
+        frozen_quotes(frame),
+    )
     per_symbol = (
         numbered.group_by("symbol")
         .agg(
@@ -104,15 +130,13 @@ def check_bars(source: Source, options: ReadOptions = DEFAULT_READING, **reading
     )
 
 
-def _jumps(found: Survey) -> pl.DataFrame:
-    suspect = set(suspects(found.jumps))
-    rows = [
-        (
-            *(date_of(jump.day), jump.symbol, math.expm1(jump.move), jump.ratio if jump.verdict == "scale" else None),
-            "stops a run" if jump in suspect else VERDICTS[jump.verdict],
-        )
-        for jump in found.jumps
-    ]
+def _jumps(found: Survey, answers: Answers) -> pl.DataFrame:
+    stops, rows = {(jump.day, jump.symbol) for jump in in_doubt(found.jumps)}, []
+    for jump in found.jumps:
+        key, ratio = (jump.day, jump.symbol), jump.ratio if jump.verdict == "scale" else None
+        verdict = STOPS_IF_HELD if jump.is_unclear else VERDICTS.get(jump.verdict, "bad close")
+        verdict = STOPS if key in stops else verdict
+        rows.append((date_of(jump.day), jump.symbol, math.expm1(jump.move), ratio, verdict, answers.get(key)))
     return pl.DataFrame(rows, JUMPS, orient="row")
 
 

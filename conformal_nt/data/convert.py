@@ -1,5 +1,7 @@
 """Bars from any source, saved in canonical form."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Unpack
 
@@ -30,19 +32,21 @@ def convert_bars(
             raise InputError(f"{out}: writing here would change the source, {source}. Choose another {option('out')}.")
     check_target(target)
     bars = read_bars(source, options, futures=None)
-    try:
-        if target.suffix.lower() not in (*PARQUET, ".csv"):
+    if target.suffix.lower() in PARQUET:
+        write_table(bars.frame, target)
+    elif target.suffix.lower() == ".csv":
+        write_table(bars.frame.with_columns(as_spreadsheet_text(pl.col(pl.String))), target)
+    else:
+        with _writing(target):
             write_catalog(bars, target)
-            return bars
-        with replacing(_receipt(target)) as receipt, replacing(target) as scratch:
-            if target.suffix.lower() == ".csv":
-                bars.frame.with_columns(as_spreadsheet_text(pl.col(pl.String))).write_csv(scratch)
-            else:
-                bars.frame.write_parquet(scratch)
-            receipt.write_text(fingerprint(scratch))
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written: {error.strerror or error}") from None
     return bars
+
+
+def write_table(frame: pl.DataFrame, target: Path) -> None:
+    """As CSV or Parquet, with the receipt that `check_target` looks for."""
+    with _writing(target), replacing(_receipt(target)) as receipt, replacing(target) as scratch:
+        (frame.write_csv if target.suffix.lower() == ".csv" else frame.write_parquet)(scratch)
+        receipt.write_text(fingerprint(scratch))
 
 
 def check_target(target: Path) -> None:
@@ -55,6 +59,14 @@ def check_target(target: Path) -> None:
             raise InputError(
                 f"{target}: exists, and is not as this command left it. Move it, or choose another {option('out')}."
             )
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{target}: cannot be written: {error.strerror or error}") from None
 
 
 def _receipt(target: Path) -> Path:

@@ -16,6 +16,7 @@ from conformal_nt.data.side_tables import read_contracts, read_features, read_gr
 from conformal_nt.data.universe import read_universe
 from conformal_nt.data.user_tables import Series, UserTables
 from conformal_nt.errors import InputError, option
+from conformal_nt.market.jumps import Answers
 from conformal_nt.settings.run import Settings, as_rate
 
 HIGHEST_RATE = 0.5
@@ -32,6 +33,7 @@ class Inputs:
     benchmark: Loaded | None = None
     """The levels of `--benchmark`, if it is a file."""
     rate: Callable[[int], float] = lambda day: 0.0
+    answers: Answers = field(default_factory=dict)
     repairs: dict[str, int] = field(default_factory=dict)
     repaired_bars: list[pl.DataFrame] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -76,6 +78,7 @@ def read_tables(inputs: Inputs, past_rates: Sequence[tuple[int, float]] = ()) ->
 def read_benchmark(inputs: Inputs) -> None:
     if "benchmark" in inputs.settings.tables:
         inputs.benchmark = read_levels(inputs.settings.benchmark, inputs.settings)
+        inputs.notes += [note for note in inputs.benchmark.notes if note not in inputs.notes]
 
 
 def read_risk_free(inputs: Inputs, past_rates: Sequence[tuple[int, float]]) -> dict[str, Loaded]:

@@ -23,7 +23,7 @@ from conformal_nt.data.guards import (
 from conformal_nt.data.inputs import Inputs, panel_of, read_tables, use_tables
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, Source
-from conformal_nt.data.survey import declared_jumps
+from conformal_nt.data.survey import answers_for
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.forecast.history import DEPTH
@@ -54,7 +54,7 @@ def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -
     if job == "study" and "predictions" in dated:
         check_booked_labels(dated["predictions"], inputs.panel, settings.horizon)
     use_tables(inputs, dated, outcomes_from_predictions=job in ("calibrate", "study"))
-    inputs.tables.declared_jumps = declared_jumps(settings.jumps, inputs.panel or ())
+    inputs.answers = answers_for(inputs.panel, settings)
     return inputs
 
 

@@ -1,6 +1,5 @@
 """A benchmark from a file: one symbol's bars, or an index's levels."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,9 @@ from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.columns import match_columns
 from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source
-from conformal_nt.data.survey import declared_jumps, require_settled
+from conformal_nt.data.survey import answers_for, described, require_settled
 from conformal_nt.errors import InputError, option
-from conformal_nt.market.jumps import Jump, JumpJudge, suspects
+from conformal_nt.market.jumps import Jump, JumpJudge, concluded, in_doubt
 from conformal_nt.market.market import Market
 from conformal_nt.settings.run import Settings
 
@@ -26,16 +25,18 @@ def read_levels(source: Source, settings: Settings) -> Loaded:
             f"{option('benchmark')}: {loaded.name} has {count} symbols or columns of numbers, and must have one"
         )
     panel, returns = Panel(loaded.frame, loaded.name), []
-    market, jumps = Market(JumpJudge(settings.jumps, declared_jumps(settings.jumps, panel))), list[Jump]()
+    market, jumps = Market(JumpJudge(settings.jump_policy, answers_for(panel, settings))), list[Jump]()
     for bars in panel:
         session = market.advance(bars)
         assert session
         assert session.returns is not None
         returns.append(session.returns[-1])
         jumps += session.events.jumps
-    require_settled(suspects(jumps), loaded.name, futures=False)
+    require_settled(in_doubt(jumps), loaded.name, futures=False)
+    left_out = ", ".join(described(jump) for jump in concluded(jumps) if jump.is_rescaled or jump.is_unclear)
+    notes = [f"The benchmark leaves out jumps that may be splits or bad prices: {left_out}."] if left_out else []
     levels = loaded.frame.select("timestamp", value=pl.Series(np.nancumprod(1 + np.array(returns))))
-    return replace(loaded, frame=levels, name=Path(source).stem if isinstance(source, str | Path) else "series")
+    return Loaded(levels, Path(source).stem if isinstance(source, str | Path) else "series", notes=notes)
 
 
 def _with_a_symbol(source: Source, settings: Settings) -> Source:

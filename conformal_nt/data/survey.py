@@ -1,23 +1,29 @@
-"""What the market's repairs find in a whole panel, and the stop for jumps that it cannot settle."""
+"""What the market's repairs find in a whole panel, the stop at jumps that it cannot settle, and the user's answers."""
 
 import copy
+import csv
+import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from conformal_nt.data.panel import Panel
-from conformal_nt.days import date_of
+from conformal_nt.data.parsing.columns import match_columns, missing_column
+from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol
+from conformal_nt.data.parsing.source import Loaded
+from conformal_nt.data.parsing.symbols import require_exact_symbols
+from conformal_nt.data.parsing.table import Table
+from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
-from conformal_nt.market.jumps import Jump, JumpJudge, Policy, suspects
+from conformal_nt.market.jumps import Answer, Answers, Jump, JumpJudge, concluded, in_doubt
 from conformal_nt.market.market import Market
 from conformal_nt.market.session import Repair
+from conformal_nt.settings.reading import ReadOptions
 
-type Answers = dict[tuple[int, str], Policy]
-
-MOST_LISTED = 10
+MOST_LISTED = 20
 REPAIRS = pl.Schema(
     {"timestamp": pl.Date, "symbol": pl.String, "repair": pl.String, "before": pl.Float64, "after": pl.Float64}
 )
@@ -39,47 +45,108 @@ def survey(market: Market, dates: Iterable[Bars]) -> Survey:
             found.repairs += session.events.repairs
         else:
             found.stray_days.append(bars.day)
+    found.jumps = concluded(found.jumps)
     return found
 
 
-def declared_jumps(policy: Policy, dates: Iterable[Bars], market: Market | None = None) -> set[tuple[int, str]]:
+def read_answers(options: ReadOptions, symbols: Collection[str], source: str) -> Answers:
+    """Those in a table of `--jumps`, about the `symbols` of `source`. An empty verdict is no answer."""
+    if options.jumps is None or options.jump_policy:
+        return {}
+    log = Loaded.of(options.jumps)
+
+    def pick(table: Table, date: str) -> Table:
+        columns = match_columns(table.name, table.names, ["symbol", "verdict"], options)
+        for column in ("symbol", "verdict"):
+            if column not in columns:
+                raise missing_column(table.name, column, table.names)
+        return with_symbol(table, date, {"verdict": columns["verdict"]}, options, log)
+
+    table = read_rows(options.jumps, options, log, pick, text=("verdict",))
+    verdict = pl.col("verdict").str.strip_chars().str.to_lowercase().replace({"": None, "splits": "split"})
+    table.refuse(~verdict.is_in(["real", "split"]), "verdict", "a verdict is real or split, or is left empty")
+    table = one_row_each(table.holding(table.frame.with_columns(verdict).drop_nulls("verdict")), options, log)
+    require_exact_symbols(log.name, table.frame["symbol"], symbols, source)
+    rows = table.frame.select("timestamp", "symbol", "verdict").rows()
+    return {(day_of(date), symbol): answer for date, symbol, answer in rows}
+
+
+def answers_for(panel: Panel | None, options: ReadOptions) -> Answers:
     """`--jumps splits` answers for every jump that a run would stop at, and some show only once they are undone."""
-    if policy != "splits":
-        return set()
-    return {(jump.day, jump.symbol) for jump in suspects(survey(market or Market(JumpJudge(policy)), dates).jumps)}
+    if panel is None:
+        return {}
+    if options.jump_policy == "splits":
+        return _each(in_doubt(survey(Market(JumpJudge("splits")), panel).jumps), "split")
+    return read_answers(options, panel.symbols, panel.name)
 
 
-def answered_jumps(
-    market: Market, new: Panel, answer: Policy, answers: Answers, live_after: float = -math.inf
-) -> Answers:
-    """Stop at a jump in `new` that the bars cannot settle, unless the user has answered, now or in `answers`.
+def answer_and_survey(
+    market: Market, new: Panel, answers: Answers, policy: str | None, live_after: float = -math.inf
+) -> list[Jump]:
+    """Give `market` these answers, and the `policy`'s for the jumps of `new` that are in doubt. Nothing is learnt.
 
-    A live bar cannot wait to be undone, so any jump at a split ratio is in doubt. Nothing is learnt.
+    It stops at one that no book need hold to be in doubt, and gives the others. A live bar cannot wait to be undone,
+    so any jump at a split ratio is in doubt.
     """
-    jumps = [jump for jump in survey(copy.deepcopy(market), new).jumps if jump.day > live_after]
-    unanswered = [jump for jump in suspects(jumps, any_split_ratio=True) if (jump.day, jump.symbol) not in answers]
-    if answer is None or (answer == "splits" and new.futures):
-        require_settled(unanswered, new.name, new.futures)
-    answers = answers | {(jump.day, jump.symbol): answer for jump in unanswered}
-    market.judge.declared = {key for key, given in answers.items() if given == "splits"}
-    return answers
+
+    def doubts(*, if_held: bool) -> list[Jump]:
+        live = [jump for jump in jumps if jump.day > live_after]
+        return in_doubt(live, any_split_ratio=True, if_held=if_held)
+
+    market.judge.answers = answers
+    jumps = survey(copy.deepcopy(market), new).jumps
+    if policy and doubts(if_held=True):
+        market.judge.answers = {**answers, **_each(doubts(if_held=True), "real" if policy == "real" else "split")}
+        jumps = survey(copy.deepcopy(market), new).jumps
+    require_settled(doubts(if_held=False), new.name, new.futures)
+    return [jump for jump in jumps if jump.is_unclear]
 
 
-def require_settled(suspect: Sequence[Jump], name: str, futures: bool) -> None:
-    if not suspect:
+def require_settled(doubts: Sequence[Jump], name: str, futures: bool) -> None:
+    if not doubts:
         return
-    listed = [f"{jump.symbol} {math.expm1(jump.move):+,.0%} on {date_of(jump.day)}" for jump in suspect[:MOST_LISTED]]
-    more = f", and {len(suspect) - MOST_LISTED} more (see `data check`)" if len(suspect) > MOST_LISTED else ""
-    otherwise = (
-        "correct or remove those rows" if futures else f"{option('jumps', 'splits')} if they are splits or bad prices"
-    )
+    shown, rows = doubts[:MOST_LISTED], io.StringIO()
+    listed = ", ".join(map(described, shown))
+    if len(doubts) > MOST_LISTED:
+        listed += f", and {len(doubts) - MOST_LISTED} more, which `data check` writes to a file"
+    csv.writer(rows, lineterminator="\n").writerows((date_of(jump.day), jump.symbol, "") for jump in shown)
+    if futures:
+        advice = "If they are, end each row below with real; if not, correct or remove those rows of the bars."
+    else:
+        advice = (
+            f"Pass {option('jumps', 'real')} if they all are, or {option('jumps', 'splits')} if they are all splits or "
+            "bad prices. Or end each row below with real or split."
+        )
     raise InputError(
-        f"{name}: the bars cannot show whether {len(suspect)} jump(s) are real: {', '.join(listed)}{more}. "
-        f"Pass {option('jumps', 'real')} if they are, or {otherwise}"
+        f"{name}: the bars cannot show whether {len(doubts)} jump(s) are real: {listed}. {advice} Save the rows as a "
+        f"CSV file, and pass it with {option('jumps', 'FILE')}.\ntimestamp,symbol,verdict\n{rows.getvalue().rstrip()}"
     )
+
+
+def described(jump: Jump) -> str:
+    return f"{jump.symbol} {math.expm1(jump.move):+,.0%} on {date_of(jump.day)}"
+
+
+def with_target_weights(jumps: Iterable[Jump], weights: pl.DataFrame, days: Sequence[int]) -> list[Jump]:
+    """Each jump with its `weight`, for books that are tables of `timestamp, sizer, symbol, weight`.
+
+    `days` are all the sessions. A position in a symbol that has stopped trading cannot be left.
+    """
+    weighed, day = [], pl.col("timestamp").to_physical()
+    for jump in concluded(jumps):
+        is_stuck = jump.missed or jump.verdict in ("mixed", "bad close", "left out")
+        since = days[max(jump.session - jump.missed - 2, 0)] if is_stuck else jump.day
+        is_in_force = day >= day.filter(day < since).max().over("sizer").fill_null(since)
+        held = weights.filter(day < jump.day, is_in_force, pl.col("symbol") == jump.symbol)
+        weighed.append(jump._replace(weight=max(held["weight"].abs(), default=0.0)))
+    return weighed
 
 
 def repairs_table(by_readers: Iterable[pl.DataFrame], by_market: Sequence[Repair]) -> pl.DataFrame:
     rows = [(date_of(day), *rest) for day, *rest in by_market]
     frames = [*by_readers, pl.DataFrame(rows, REPAIRS, orient="row").fill_nan(None)]
     return pl.concat(frames).sort("timestamp", "symbol", maintain_order=True)
+
+
+def _each(jumps: Iterable[Jump], answer: Answer) -> Answers:
+    return {(jump.day, jump.symbol): answer for jump in jumps}

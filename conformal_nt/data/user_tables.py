@@ -57,7 +57,6 @@ class UserTables:
     groups: dict[str, str] | None = None
     outcomes_from_predictions: bool = False
     universe: pl.DataFrame | None = None
-    declared_jumps: set[tuple[int, str]] = field(default_factory=set)
     group_names: list[str | None] = field(default_factory=list)
     """A group's number is its place here. They are added as they first appear, so a later listing renumbers none."""
 

@@ -1,7 +1,7 @@
 """Telling a bad price from a real move, from the bar itself and its past. docs/data.md gives the rules in words."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from conformal_nt.state import Stateful, record
@@ -9,13 +9,19 @@ from conformal_nt.state import Stateful, record
 LEAST_JUMP, USUAL_MOVES = 0.3, 8
 LEAST_UNDOING = 0.2  # the way back from a rise of 30% is a smaller fall
 TWENTYFOLD = math.log(20) - 1e-9
-ORDINARY = 3.0  # times the usual range or volume
-UNDONE_WITHIN = 3
+QUIET, HEAVY = 2.0, 3.0  # times the usual trading or range
+UNDONE_WITHIN, SCALE_UNDONE_WITHIN = 3, 21  # sessions
 NEAR_MOVES, NEAREST, FARTHEST = 3.0, 0.02, 0.1
 _RATIOS = (1.5, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 1e3, 1e4, 1e6)
 SPLIT_RATIOS = (*_RATIOS, *(1 / ratio for ratio in _RATIOS))
 
-type Policy = Literal["real", "splits"] | None
+type Answer = Literal["real", "split"]
+type Answers = Mapping[tuple[int, str], Answer]
+"""What the user says of the jump of that day and symbol."""
+
+type Verdict = Literal["real", "unsettled", "scale", "mixed", "bad close", "left out"]
+"""An unsettled jump is kept as real, on no evidence. A mixed one has its close set aside, and the symbol's next bar
+makes it a bad close, or else one whose return is left out."""
 
 
 class Evidence(NamedTuple):
@@ -25,70 +31,87 @@ class Evidence(NamedTuple):
     gap: float
     """From the last close to the open."""
     range: float
-    volume: float
     usual_move: float
-    usual_range: float
-    usual_volume: float
-    follows_a_halt: bool
-    has_range_and_volume: bool
-    """Whether the data has those columns at all."""
-    is_stated: bool = False
-    """Whether the data states the return itself."""
+    shares: float
+    ranges: float
+    """The volume and the range, as multiples of the usual ones."""
+    missed: int
+    """The sessions before it in which the symbol did not trade."""
+    is_close_alone: bool
+    """Whether the bar has neither a range nor a volume."""
+    is_stated: bool
+    """Whether the bar states its return or its split, and so leaves no room for another split."""
+    is_future: bool
+
+    def verdict(self) -> Verdict:
+        """What a jump is, on this evidence alone."""
+        # A split multiplies the shares that trade, and a change of unit their value. News multiplies both.
+        trading = self.shares * min(math.exp(self.move), 1.0)
+        if self.is_within_the_session:
+            return "real" if self.shares > HEAVY or not self.is_twentyfold else "mixed"
+        if trading > HEAVY:
+            return "real"
+        if self.is_stated or (math.isnan(trading) and self.ranges > HEAVY):
+            return "mixed" if self.is_twentyfold else "real"
+        # A takeover is a rise in a narrow range, which only its volume tells from a reverse split.
+        may_be_a_takeover = self.move > 0 and not (self.is_twentyfold or self.is_at_a_split_ratio)
+        if self.ranges <= QUIET and (trading <= QUIET or (math.isnan(trading) and not may_be_a_takeover)):
+            return "scale" if (self.is_twentyfold or not self.missed) and not self.is_future else "mixed"
+        if self.is_close_alone:
+            return "mixed" if self.is_twentyfold or self.missed else "unsettled"
+        return "mixed"
+
+    @property
+    def is_jump(self) -> bool:
+        return self.is_large(self.move)
 
     @property
     def is_twentyfold(self) -> bool:
         return abs(self.move) >= TWENTYFOLD
 
     @property
-    def is_jump(self) -> bool:
-        return self.is_twentyfold or self._is_large(self.move)
-
-    @property
-    def tolerance(self) -> float:
-        return NEAREST if math.isnan(self.usual_move) else min(max(NEAR_MOVES * self.usual_move, NEAREST), FARTHEST)
-
-    @property
-    def is_heavily_traded(self) -> bool:
-        """In shares and in value: a split multiplies the one, and a change of unit the other."""
-        return self.volume * min(math.exp(self.move), 1.0) > ORDINARY * self.usual_volume
-
-    @property
-    def is_ordinarily_traded(self) -> bool:
-        return self.volume >= 0 and self.usual_volume > 0 and not self.is_heavily_traded
-
-    @property
-    def moved_in_the_session(self) -> bool:
-        """Whether the bar's own open or range holds most of the move."""
-        return abs(self.move - self.gap) > abs(self.move) / 2 or self.range > abs(self.move) / 2
-
-    @property
-    def looks_real(self) -> bool:
-        return self.is_heavily_traded or self.moved_in_the_session or self.range > ORDINARY * self.usual_range
-
-    @property
-    def looks_like_any_day(self) -> bool:
-        """Apart from its level, that is. So does a flat bar of a quote that was neither moving nor trading."""
-        is_stale = self.has_range_and_volume and math.isnan(self.usual_move) and self.range < 1e-9
-        if is_stale and math.isnan(self.usual_volume):
-            return True
-        return self.is_ordinarily_traded and self.range >= 0 and self.usual_range > 0 and not self.looks_real
+    def is_within_the_session(self) -> bool:
+        half = abs(self.move) / 2
+        return abs(math.expm1(self.gap)) <= LEAST_JUMP or abs(self.gap) < half or self.range > half
 
     @property
     def has_bad_open(self) -> bool:
         """The open is at least twice or half the last close, and the close is where it was."""
-        is_far = abs(self.gap) >= TWENTYFOLD or (abs(self.gap) >= math.log(2) and self._is_large(self.gap))
-        return is_far and abs(self.move) < abs(self.gap) / 4 and not self.volume > ORDINARY * self.usual_volume
+        is_far = abs(self.gap) >= math.log(2) and self.is_large(self.gap)
+        return is_far and abs(self.move) < abs(self.gap) / 4 and not self.shares > HEAVY
 
-    def split_ratio(self) -> float | None:
-        """The usual ratio of new units to old that the open, or else the close, is near."""
-        for seen in (self.gap, self.move):
+    @property
+    def tolerance(self) -> float:
+        drift = NEAR_MOVES * self.usual_move * math.sqrt(self.missed + 1)
+        return NEAREST if math.isnan(drift) else min(max(drift, NEAREST), FARTHEST)
+
+    @property
+    def overnight(self) -> float:
+        return self.move if math.isnan(self.gap) or self.is_within_the_session else self.gap
+
+    @property
+    def is_at_a_split_ratio(self) -> bool:
+        """Real falls of a third and rises of a half are common, so with no other evidence they must be very near."""
+        if (ratio := self._split_ratio()) is None:
+            return False
+        is_very_near = abs(self.overnight + math.log(ratio)) < max(self.tolerance / 2, NEAREST)
+        return max(ratio, 1 / ratio) >= 2 or (ratio > 1 and is_very_near)
+
+    def ratio(self) -> float:
+        """New units for each old one, if this is a change of scale."""
+        return self._split_ratio() or math.exp(-self.overnight)
+
+    def is_large(self, move: float) -> bool:
+        is_usual = abs(move) <= USUAL_MOVES * self.usual_move
+        return abs(move) >= TWENTYFOLD or (abs(math.expm1(move)) > LEAST_JUMP and not is_usual)
+
+    def _split_ratio(self) -> float | None:
+        """The usual ratio that the open, or else the close, is near."""
+        for seen in (self.overnight, self.move):
             distance, ratio = min((abs(seen + math.log(ratio)), ratio) for ratio in SPLIT_RATIOS)
             if distance < self.tolerance:
                 return ratio
         return None
-
-    def _is_large(self, move: float) -> bool:
-        return abs(math.expm1(move)) > LEAST_JUMP and abs(move) > USUAL_MOVES * self.usual_move
 
 
 @record("jump")
@@ -99,96 +122,126 @@ class Jump(NamedTuple):
     symbol: str
     session: int
     move: float
-    verdict: Literal["real", "unsettled", "scale", "bad close"]
-    """An unsettled jump is kept as real for now: the data has no evidence either way."""
+    verdict: Verdict
     ratio: float = 1.0
-    """For a change of scale, new units for each old one."""
+    """New units for each old one, if it is a change of scale or proves to be one."""
     at_split_ratio: bool = False
     undoes: int | None = None
     """The day of a suspect jump that was kept, and that this one reverses."""
+    missed: int = 0
+    """The sessions before it in which its symbol did not trade."""
+    previous: float = math.nan
+    """The last close before it."""
+    is_answered: bool = False
+    weight: float = 0.0
+    """The largest share of its equity that any book had in the symbol."""
+
+    @property
+    def is_rescaled(self) -> bool:
+        return self.verdict in ("scale", "left out")
+
+    @property
+    def is_unclear(self) -> bool:
+        """Whether the bars left it mixed, and the user has not said what it was."""
+        return self.verdict in ("mixed", "left out") and not self.is_answered
 
 
 class JumpJudge(Stateful):
     """Decides what a large move was.
 
     Args:
-        policy: With "real" no price is ever repaired. With "splits", an unsettled jump is a change of scale if it is
-            twentyfold, at a split ratio, or among `declared`.
-        declared: The days and symbols of further jumps that the user has said are not real.
+        policy: With "real" no price is ever repaired. With "splits", every jump that is mixed, or is unsettled at a
+            split ratio, counts as answered with "split".
+        answers: They overrule the evidence.
     """
 
     saved = ("last",)
 
-    def __init__(self, policy: Policy = None, declared: Collection[tuple[int, str]] = ()) -> None:
-        self.policy, self.declared = policy, declared
+    def __init__(self, policy: str | None = None, answers: Answers | None = None) -> None:
+        self.policy, self.answers = policy, answers or {}
         self.last: dict[str, Jump] = {}
 
-    def judge(self, day: int, symbol: str, session: int, seen: Evidence, *, can_rescale: bool) -> Jump | None:
-        """None for a move that is no jump."""
-        jump, last = Jump(day, symbol, session, seen.move, "real"), self.last.get(symbol)
+    def judge(self, jump: Jump, seen: Evidence) -> Jump | None:
+        """`jump` with its verdict, or None for a move that is no jump."""
         if self.policy == "real":
+            return jump._replace(is_answered=True) if seen.is_jump else None
+        verdict, undone = seen.verdict(), self._undone_by(jump, seen)
+        if not (seen.is_jump or undone):
+            return None
+        at_split_ratio = verdict == "unsettled" and not seen.is_future and seen.is_at_a_split_ratio
+        answer = self._answer(jump, seen, is_in_doubt=not undone and (verdict == "mixed" or at_split_ratio))
+        if answer == "real":
+            return jump._replace(is_answered=True)
+        if answer == "split":  # a bad close leaves the next bar where it was, so only that bar can tell
+            return jump._replace(
+                verdict="mixed" if seen.is_within_the_session else "scale", ratio=seen.ratio(), is_answered=True
+            )
+        if undone and undone.is_rescaled:
+            return jump._replace(verdict="left out" if seen.is_future else "scale", ratio=1 / undone.ratio)
+        if undone:  # erasing only the way back would make the first move permanent
+            if not undone.is_answered and (undone.verdict == "unsettled" or verdict == "scale"):
+                return jump._replace(undoes=undone.day)
             return jump if seen.is_jump else None
-        if seen.is_stated and seen.is_jump:
-            is_in_doubt = seen.is_twentyfold and not seen.is_heavily_traded
-            return jump._replace(verdict="unsettled") if is_in_doubt else jump
-        if seen.is_stated:
+        ratio = seen.ratio() if verdict in ("scale", "mixed") else 1.0
+        return jump._replace(verdict=verdict, ratio=ratio, at_split_ratio=at_split_ratio)
+
+    def conclude(self, aside: Jump, seen: Evidence) -> Jump:
+        """What a jump that was set aside proves to be. `seen` is the symbol's next bar, against the one before both."""
+        answer = self._answer(aside, seen, is_in_doubt=True)
+        if answer == "real":
+            return aside._replace(verdict="real", is_answered=True)
+        if not seen.is_jump and abs(seen.move) < abs(aside.move) / 2:
+            return aside._replace(verdict="bad close")
+        if answer == "split":
+            return aside._replace(verdict="scale", is_answered=True)
+        unclear = seen.move if seen.is_large(seen.move - aside.move) else aside.move
+        return aside._replace(verdict="left out", ratio=math.exp(-unclear))
+
+    def set_aside(self) -> list[Jump]:
+        return [jump for jump in self.last.values() if jump.verdict == "mixed"]
+
+    def remember(self, jumps: Iterable[Jump], session: int) -> None:
+        def may_matter(jump: Jump) -> bool:
+            return jump.verdict == "mixed" or session - jump.session < SCALE_UNDONE_WITHIN
+
+        self.last = {jump.symbol: jump for jump in (*filter(may_matter, self.last.values()), *jumps)}
+
+    def _answer(self, jump: Jump, seen: Evidence, *, is_in_doubt: bool) -> Answer | None:
+        if self.policy == "real":
+            return "real"
+        answer = self.answers.get((jump.day, jump.symbol), "split" if is_in_doubt and self.policy else None)
+        return None if seen.is_future and answer == "split" else answer
+
+    def _undone_by(self, jump: Jump, seen: Evidence) -> Jump | None:
+        """The symbol's last jump, if this move is its way back."""
+        last = self.last.get(jump.symbol)
+        if last is None or last.verdict in ("mixed", "bad close") or (seen.is_stated and not last.is_rescaled):
             return None
-        if last and session - last.session <= UNDONE_WITHIN and last.verdict != "bad close":
-            slack = max(seen.tolerance * math.sqrt(session - last.session + 1), abs(last.move) / 10)
-            if abs(seen.move + last.move) < slack:
-                if last.verdict == "scale":
-                    return jump._replace(verdict="scale", ratio=1 / last.ratio)
-                # Erasing only the way back would make the first move permanent.
-                is_suspect = last.verdict == "unsettled" or not seen.looks_real
-                return jump._replace(undoes=last.day if is_suspect else None)
-        if not seen.is_jump:
+        is_recent = jump.session - last.session <= UNDONE_WITHIN
+        if not (is_recent or (last.is_rescaled and seen.is_jump and seen.verdict() != "real")):
             return None
-        nobody_traded = not seen.volume > 0 and seen.looks_like_any_day
-        if seen.follows_a_halt and not nobody_traded:
-            return jump
-        return self._on_its_merits(jump, seen, can_rescale)
-
-    def remember(self, jumps: Sequence[Jump], session: int) -> None:
-        recent = {symbol: jump for symbol, jump in self.last.items() if session - jump.session < UNDONE_WITHIN}
-        self.last = recent | {jump.symbol: jump for jump in jumps}
-
-    def _on_its_merits(self, jump: Jump, seen: Evidence, can_rescale: bool) -> Jump:
-        ratio, is_declared = seen.split_ratio(), (jump.day, jump.symbol) in self.declared
-        if seen.moved_in_the_session and (is_declared or (seen.is_twentyfold and seen.is_ordinarily_traded)):
-            return jump._replace(verdict="bad close")
-        if seen.is_heavily_traded or (seen.looks_real and not (seen.is_twentyfold and math.isnan(seen.volume))):
-            return jump
-        at_split_ratio = ratio is not None and _is_telling(ratio, seen)
-        is_scale = is_declared or (
-            (ratio is not None or seen.is_twentyfold)
-            and (seen.looks_like_any_day or (self.policy == "splits" and (at_split_ratio or seen.is_twentyfold)))
-        )
-        if not (is_scale and can_rescale):
-            return jump._replace(verdict="unsettled", at_split_ratio=at_split_ratio and can_rescale)
-        if seen.moved_in_the_session:
-            return jump._replace(verdict="bad close")
-        return jump._replace(
-            verdict="scale", ratio=ratio or math.exp(-seen.move if math.isnan(seen.gap) else -seen.gap)
-        )
+        return last if abs(seen.move + last.move) < max(2 * seen.tolerance, abs(last.move) / 10) else None
 
 
-def suspects(jumps: Sequence[Jump], *, any_split_ratio: bool = False) -> list[Jump]:
-    """The jumps that were kept although the data cannot show them to be real. Only this rests on later bars.
+def concluded(jumps: Iterable[Jump]) -> list[Jump]:
+    """Each jump once. One that was set aside is recorded again with its final verdict."""
+    return list({(jump.day, jump.symbol): jump for jump in jumps}.values())
 
-    One at a split ratio is suspect where most jumps are at one, or always with `any_split_ratio`.
+
+def in_doubt(jumps: Iterable[Jump], *, any_split_ratio: bool = False, if_held: bool = False) -> list[Jump]:
+    """The jumps at which a run stops. Only this rests on later bars.
+
+    An unclear one stops it if a book held the symbol, which `if_held` assumes. One that was kept does if it is soon
+    undone, or is at a split ratio where most jumps are, which `any_split_ratio` assumes.
     """
+    jumps = concluded(jumps)
     undone = {(jump.undoes, jump.symbol) for jump in jumps}
     kept = [jump for jump in jumps if jump.verdict in ("real", "unsettled")]
     ratios_tell = any_split_ratio or 2 * sum(jump.at_split_ratio for jump in kept) > len(kept)
     return [
         jump
-        for jump in kept
-        if (jump.day, jump.symbol) in undone
-        or (jump.verdict == "unsettled" and (abs(jump.move) >= TWENTYFOLD or (jump.at_split_ratio and ratios_tell)))
+        for jump in jumps
+        if (jump.is_unclear and (if_held or jump.weight))
+        or (jump.day, jump.symbol) in undone
+        or (jump.at_split_ratio and ratios_tell)
     ]
-
-
-def _is_telling(ratio: float, seen: Evidence) -> bool:
-    """Real falls of a third and rises of a half are common, so with no other evidence they must be very near."""
-    distance = abs((seen.move if math.isnan(seen.gap) else seen.gap) + math.log(ratio))
-    return max(ratio, 1 / ratio) >= 2 or (ratio > 1 and distance < max(seen.tolerance / 2, NEAREST))

@@ -8,6 +8,7 @@ from conformal_nt.market.jumps import JumpJudge
 from conformal_nt.market.listings import LONGEST_HALT
 from conformal_nt.market.memory import MarketMemory
 from conformal_nt.market.reading import Reading
+from conformal_nt.market.recent import Measure
 from conformal_nt.market.session import Events, Session
 
 
@@ -48,7 +49,7 @@ class Market(MarketMemory):
             self.skipped_actions |= {bars.symbols[row]: both for row, both in self.stated_actions(bars).items()}
             return None
 
-        reading = self.read(bars)
+        whole = reading = self.read(bars)
         events = reading.events
         if reading.unknown_rows:  # such a bar counts as none
             dropped = {bars.symbols[row]: both for row, both in self.stated_actions(bars).items()}
@@ -66,6 +67,9 @@ class Market(MarketMemory):
             present = trading.copy()
             present[slots] = True
         self._learn(reading)
+        self._learn_exits(whole)
+        if events.jumps or self.judge.last:
+            self.judge.remember(events.jumps, listings.session)
         true_range = None if ranges is None else scattered(ranges, slots, size)
         exits = self._stated_exits(bars.day, trading)
         return Session(bars.day, present, trading, events, returns, true_range, not reading.futures, growth, exits)
@@ -78,20 +82,22 @@ class Market(MarketMemory):
         bars, slots = reading.bars, reading.slots
         for symbol, action in reading.events.actions.items():
             if action.split != 1:
-                self.volumes.rescale(self.listings.slot[symbol], action.split)
-        self.volumes.add(slots, bars.volume)
+                self.volumes.values[:, self.listings.slot[symbol]] *= action.split
+                self.own_bars.values[Measure.VOLUME, self.listings.slot[symbol]] *= action.split
+        if bars.volume is not None:
+            self.volumes.add(slots, bars.volume)
         if self.keeps_traded_values and bars.volume is not None:
             unknown = (bars.volume == 0) & (reading.sizes > 0)
             self.traded_values.add(slots, np.where(unknown, np.nan, bars.volume * np.abs(reading.close)))
-        self.moves.add(slots, reading.sizes)
-        self.ranges.add(slots, reading.ranges)
-        if reading.events.jumps or self.judge.last:
-            self.judge.remember(reading.events.jumps, self.listings.session)
+        measures = [reading.sizes, reading.ranges, bars.volume]
+        if len(reading.traded) < len(slots):
+            has_traded = np.isin(slots, reading.traded)
+            measures = [None if values is None else values[has_traded] for values in measures]
+        self.own_bars.add(reading.traded, *measures)
         if reading.steps:
             self.factors.advance(slots, reading.steps, reading.settled_rows)
         for symbol in self.skipped_actions.keys() & bars.symbols if self.skipped_actions else ():
             del self.skipped_actions[symbol]
-        self._learn_exits(reading)
         self.close[slots], self.earning[slots] = reading.close, bars.earning
         self.price[slots] = bars.earning if reading.futures else reading.close
         if reading.futures:

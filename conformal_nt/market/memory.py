@@ -10,7 +10,7 @@ from conformal_nt.market.bars import Bars
 from conformal_nt.market.jumps import JumpJudge
 from conformal_nt.market.listings import Listings
 from conformal_nt.market.quotes import Quote
-from conformal_nt.market.recent import Recent
+from conformal_nt.market.recent import OwnBars, Recent
 from conformal_nt.state import Stateful
 
 
@@ -18,7 +18,7 @@ class MarketMemory(Stateful):
     """Arrays have one entry per slot. `delisting_return` is that of a symbol whose bars state none."""
 
     saved = (
-        *("listings", "factors", "judge", "volumes", "traded_values", "moves", "ranges"),
+        *("listings", "factors", "judge", "volumes", "traded_values", "own_bars"),
         *("close", "price", "earning", "size", "stated_exit", "announced", "skipped_actions"),
     )
     saved_as = "market"
@@ -26,7 +26,7 @@ class MarketMemory(Stateful):
     def __init__(self, judge: JumpJudge, delisting_return: float = 0.0) -> None:
         self.judge, self.delisting_return = judge, delisting_return
         self.listings, self.factors = Listings(), Factors()
-        self.volumes, self.traded_values, self.moves, self.ranges = Recent(), Recent(), Recent(), Recent()
+        self.volumes, self.traded_values, self.own_bars = Recent(), Recent(), OwnBars()
         self.close = np.zeros(0)  # the last one, as quoted
         self.price = np.zeros(0)  # at which it trades: the same, but back-adjusted for a future
         self.earning = np.zeros(0)  # whose changes are its returns
@@ -73,5 +73,5 @@ class MarketMemory(Stateful):
                 grown(part, count, np.nan)
                 for part in (self.close, self.price, self.earning, self.size, self.stated_exit)
             )
-            for recent in (self.factors, self.volumes, self.traded_values, self.moves, self.ranges):
+            for recent in (self.factors, self.volumes, self.traded_values, self.own_bars):
                 recent.make_room(count)

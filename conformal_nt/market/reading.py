@@ -7,15 +7,16 @@ import numpy as np
 from conformal_nt.arrays import Bools, Floats, Ints, known
 from conformal_nt.market.adjustments import settle
 from conformal_nt.market.bars import Bars
-from conformal_nt.market.jumps import LEAST_JUMP, LEAST_UNDOING, Evidence
+from conformal_nt.market.jumps import LEAST_JUMP, LEAST_UNDOING, Evidence, Jump
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.market.memory import MarketMemory
 from conformal_nt.market.quotes import CorporateAction, Quote
+from conformal_nt.market.recent import Measure
 from conformal_nt.market.session import Events, Repair
 
 LOCKED_MOVE, LOCKED_VOLUME = 0.04, 0.1
 ROUNDING_OF_FLOATS = 1e-12
-LEAST_HISTORY = 5  # bars that moved, before a move or a range counts as usual
+LEAST_HISTORY = 5  # bars, before a range or a volume counts as usual
 
 
 class Reading:
@@ -96,56 +97,75 @@ class Reading:
         self.previous[row] = action.price_after
 
     def _screen_prices(self) -> list[int]:
-        """Repair the jumps that are changes of scale, and give the rows whose close is unknown."""
-        bars, judge = self.bars, self.market.judge
+        """Repair the jumps that are changes of scale, and give the rows whose close is set aside."""
+        bars, aside = self.bars, self._set_aside_before()
         suspect = self.sizes > LEAST_UNDOING
         if self.ranges is not None:
             suspect |= self.ranges > LEAST_JUMP
         elif bars.open is not None and not self.futures:
             suspect |= np.abs(bars.open / self.close - 1) > LEAST_UNDOING
         unknown = []
-        for row in suspect.nonzero()[0].tolist():
-            symbol, close = bars.symbols[row], float(self.close[row])
-            if not (self.returns[row] > -1 and self.previous[row] > 0 and close > 0):
-                continue
-            seen = self._evidence(row)
-            if self.futures and math.isnan(seen.usual_move):
-                continue
-            if seen.has_bad_open and judge.policy != "real":
-                self.events.bad_opens.add(symbol)
-                self._note(row, "opens_unknown", _at(bars.open, row), math.nan)
-            can_rescale = not self.futures and math.isnan(
-                _at(bars.split, row)
-            )  # a bar that states its split has no other
-            jump = judge.judge(bars.day, symbol, self.market.listings.session + 1, seen, can_rescale=can_rescale)
-            if jump is None:
-                continue
-            self.events.jumps.append(jump)
-            if jump.verdict == "bad close":
-                unknown.append(row)
-                self.events.actions.pop(symbol, None)
-                self._note(row, "closes_unknown", close, math.nan)
-            elif jump.verdict == "scale":
-                so_far = self.events.actions.get(symbol) or CorporateAction(float(self.previous[row]))
-                self._act(row, so_far._replace(split=so_far.split * jump.ratio), jump.ratio)
-                self.sizes[row] = abs(self.returns[row])
-                self._note(row, "changes_of_scale", close, close * jump.ratio)
+        for row in sorted({*suspect.nonzero()[0].tolist(), *aside}):
+            if jump := self._judged(row, aside.get(row)):
+                self.events.jumps.append(jump)
+                if jump.verdict == "mixed":
+                    unknown.append(row)
+                    self.events.actions.pop(jump.symbol, None)
+                    self._note(row, "closes_unknown", float(self.close[row]), math.nan)
+                elif jump.is_rescaled:
+                    self._rescale(row, jump)
         return unknown
 
-    def _evidence(self, row: int) -> Evidence:
-        market, bars, slot = self.market, self.bars, int(self.slots[row])
-        move, opening = math.log1p(self.returns[row]), _at(bars.open, row)
+    def _set_aside_before(self) -> dict[int, Jump]:
+        """By row, the jumps whose symbols have had no bar since."""
+        judge, listings = self.market.judge, self.market.listings
+        return {
+            self.bars.symbols.index(jump.symbol): jump
+            for jump in (judge.set_aside() if judge.last else ())
+            if listings.last_traded[listings.slot[jump.symbol]] < jump.session and jump.symbol in self.bars.symbols
+        }
+
+    def _judged(self, row: int, aside: Jump | None) -> Jump | None:
+        bars, judge, listings = self.bars, self.market.judge, self.market.listings
+        if not (self.returns[row] > -1 and self.previous[row] > 0 and self.close[row] > 0):
+            return aside and aside._replace(verdict="real")  # no change of scale takes a price through zero
+        missed = listings.session - int(listings.last_traded[self.slots[row]])
+        seen = self._evidence(row, missed)
+        if seen.has_bad_open and judge.policy != "real":
+            self.events.bad_opens.add(bars.symbols[row])
+            self._note(row, "opens_unknown", _at(bars.open, row), math.nan)
+        if aside:
+            return judge.conclude(aside, seen)
+        jump = Jump(bars.day, bars.symbols[row], listings.session + 1, seen.move, "real", missed=missed)
+        return judge.judge(jump._replace(previous=float(self.previous[row])), seen)
+
+    def _rescale(self, row: int, jump: Jump) -> None:
+        if self.futures:  # only ever to leave a return out
+            self.returns[row] = (1 + self.returns[row]) * jump.ratio - 1
+        else:
+            so_far = self.events.actions.get(jump.symbol) or CorporateAction(float(self.previous[row]))
+            self._act(row, so_far._replace(split=so_far.split * jump.ratio), jump.ratio)
+        self.sizes[row], close = abs(self.returns[row]), float(self.close[row])
+        self._note(row, "changes_of_scale" if jump.verdict == "scale" else "jumps_left_out", close, close * jump.ratio)
+
+    def _evidence(self, row: int, missed: int) -> Evidence:
+        bars, own, slot = self.bars, self.market.own_bars, int(self.slots[row])
+        move, opening, volume = math.log1p(self.returns[row]), _at(bars.open, row), _at(bars.volume, row)
+        action, usual_move = self.events.actions.get(bars.symbols[row]), own.usual(Measure.MOVE, slot)
+        day_range, usual_volume = math.log1p(_at(self.ranges, row)), own.usual(Measure.VOLUME, slot, LEAST_HISTORY)
+        ranges = day_range / math.log1p(own.usual(Measure.RANGE, slot, LEAST_HISTORY))
+        is_frozen = own.counts[slot] >= LEAST_HISTORY and math.isnan(usual_move) and math.isnan(usual_volume)
         return Evidence(
             move=move,
             gap=move + math.log(opening / self.close[row]) if opening > 0 else math.nan,
-            range=math.log1p(_at(self.ranges, row)),
-            volume=_at(bars.volume, row),
-            usual_move=market.moves.usual(slot, LEAST_HISTORY),
-            usual_range=math.log1p(market.ranges.usual(slot, LEAST_HISTORY)),
-            usual_volume=market.volumes.usual(slot),
-            follows_a_halt=bool(market.listings.last_traded[slot] < market.listings.session),
-            has_range_and_volume=self.ranges is not None and bars.volume is not None,
-            is_stated=self._is_stated(row),
+            range=day_range,
+            usual_move=usual_move,
+            shares=volume / usual_volume / (action.split if action else 1.0),
+            ranges=0.0 if is_frozen and day_range == 0 and bars.volume is not None else ranges,  # as flat as ever
+            missed=missed,
+            is_close_alone=math.isnan(volume) and not day_range > 0,
+            is_stated=self._is_stated(row) or not math.isnan(_at(bars.split, row)),
+            is_future=self.futures,
         )
 
     def _is_stated(self, row: int) -> bool:
@@ -155,7 +175,7 @@ class Reading:
         if self.ranges is None or self.bars.volume is None or np.count_nonzero(self.ranges) == len(self.ranges):
             return
         for row in ((self.ranges == 0) & (self.sizes > LOCKED_MOVE)).nonzero()[0].tolist():
-            if 0 < self.bars.volume[row] < LOCKED_VOLUME * self.market.volumes.usual(self.slots[row]):
+            if 0 < self.bars.volume[row] < LOCKED_VOLUME * self.market.own_bars.usual(Measure.VOLUME, self.slots[row]):
                 self.events.locked[self.bars.symbols[row]] = 1 if self.returns[row] > 0 else -1
 
     def _find_delisted(self) -> None:

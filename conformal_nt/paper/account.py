@@ -11,6 +11,7 @@ from conformal_nt.assembly import make_trader
 from conformal_nt.data.inputs import Inputs, read_benchmark, read_risk_free
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of, day_of
+from conformal_nt.market.jumps import Answers
 from conformal_nt.market.session import Repair
 from conformal_nt.paper.facts import NEVER
 from conformal_nt.paper.readiness import Files, state_of
@@ -34,6 +35,7 @@ class Account:
             self.settings,
             multipliers=self.facts.multipliers,
             terms=self.facts.terms,
+            answers={(day, symbol): answer for day, symbol, answer in self.facts.answers},
             repairs=dict(self.facts.repairs),
             notes=list(self.facts.notes),
         )
@@ -86,6 +88,11 @@ class Account:
             self.facts = msgspec.structs.replace(self.facts, **changed)
             self.store.note(**changed)
 
+    def remember(self, answers: Answers) -> None:
+        """Keep these answers about jumps. They replace any earlier ones about the same."""
+        self.inputs.answers = {**self.inputs.answers, **answers}
+        self.note(answers=[(*jump, answer) for jump, answer in self.inputs.answers.items()])
+
     def commit(self, books: JournalBounds, tables: UserTables, bars: pl.DataFrame) -> None:
         """Store everything since the last commit; `bars` are the rows that the trader took in."""
         books.catch_up()
@@ -106,6 +113,7 @@ class Account:
             "group_names": tables.group_names,
             "newest_rows": {role: rows.drop("timestamp").to_dicts() for role, rows in tables.rows_on(last).items()},
             "last_day": day_of(last),
+            "has_late_answer": False,
             "last_bar_days": self._last_bar_days(bars),
         }
         state = {"trader": trader.get_state(), "loss_bound": books.bound.get_state()}

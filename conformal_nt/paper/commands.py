@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 import polars as pl
 
+from conformal_nt.assembly import make_market
 from conformal_nt.data.inputs import describe_sources, require_contracts
 from conformal_nt.data.intake import load_inputs
-from conformal_nt.data.survey import require_settled, survey
+from conformal_nt.data.survey import read_answers, require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
-from conformal_nt.market.jumps import JumpJudge, Policy, suspects
-from conformal_nt.market.market import Market
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.feed import Arrivals, Feed
 from conformal_nt.paper.readiness import closing_time
@@ -51,7 +51,11 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
         new = Account(store)
         _warm_up(new)
         is_warm = new.books().trader.pipeline.schedule.calibrated
-    update = paper_run(path)
+    try:
+        update = paper_run(path)
+    except InputError:  # so that the same command can be given again, with what it lacked
+        path.unlink()
+        raise
     if not is_warm:
         update.messages.append(
             f"The history before {new.settings.start} is too short: nothing trades until an interval is bounded."
@@ -71,18 +75,19 @@ def paper_run(
     """Correct the newest session if need be, and take in those that are new. With `follow`, keep watching for ever.
 
     `bars` tells the account that its file has moved, and `reading` how its files are to be read from now on, as in
-    `date_order="dmy"`. `jumps` answers for the jumps that are in doubt now, and not for later ones.
+    `date_order="dmy"`. A table of `jumps` is remembered, while "real" or "splits" answers only for those now in doubt.
     """
-    path, jumps = Path(account), PaperSettings.from_options({"jumps": reading.pop("jumps", None)}).jumps
+    path, jumps = Path(account), reading.pop("jumps", None)
     require_account(path)
     with run_lock(path, f"{path}: another `paper run` is using this account"), opened(path) as store:
         _change(store, bars, dict(reading))
+        policy, notes = _answer(Account(store), jumps)
         last = None
         while True:
             current = Account(store)
             files, looked = current.files(), time.monotonic()
             try:
-                update = _take_in(current, jumps)
+                update = _take_in(current, policy, notes)
             except InputError as error:
                 if not follow:
                     raise
@@ -91,7 +96,7 @@ def paper_run(
                 on_update(update)
             if not follow:
                 return update
-            last, jumps = update.messages, None
+            last, policy, notes = update.messages, None, []
             while current.files() == files and not (last and time.monotonic() - looked > RECHECK_SECONDS):
                 time.sleep(poll_seconds)
 
@@ -117,21 +122,22 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
 def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:
     """Check the history as a backtest would, and fix what must not change from then on."""
     inputs = load_inputs(bars, settings, "paper")
-    panel, declared = inputs.panel, inputs.tables.declared_jumps
+    panel = inputs.panel
     assert panel
     require_contracts(inputs)
-    require_settled(suspects(survey(Market(JumpJudge(settings.jumps, declared)), panel).jumps), bars, panel.futures)
+    require_settled(in_doubt(survey(make_market(inputs), panel).jumps), bars, panel.futures)
     weekends = sum(date_of(day).weekday() > 4 for day in panel.days) > len(panel.days) / 5
     closing_time(settings, weekends)
+    kept = inputs.settings.replace(start=settings.start or date_of(panel.days[-1]), jumps=settings.jump_policy)
     store.note(
-        settings=inputs.settings.replace(start=settings.start or date_of(panel.days[-1])).to_json(),
+        settings=kept.to_json(),
         bars=bars,
         folder=str(Path.cwd()),
         trades_weekends=weekends,
         has_quantiles=inputs.tables.has_quantiles,
         inputs=describe_sources(bars, settings),
         history_ends=panel.days[-1],
-        answers=[[day, symbol, "splits"] for day, symbol in sorted(declared)],
+        answers=[(*jump, answer) for jump, answer in inputs.answers.items()],
     )
 
 
@@ -149,9 +155,22 @@ def _warm_up(account: Account) -> None:
             account.commit(arrivals.books, arrivals.tables, arrivals.bars.filter(pl.col("timestamp") < date_of(end)))
 
 
-def _take_in(account: Account, jumps: Policy) -> Update:
-    sessions, fills, messages = 0, 0, []
-    if feed := Feed.read(account, jumps):
+def _answer(account: Account, jumps: Any) -> tuple[str | None, list[str]]:
+    """Remember a table of answers. Gives the answer for all, if `jumps` is that, and what the user must be told."""
+    options, known = account.settings.replace(jumps=jumps), account.inputs.answers
+    given = read_answers(options, account.facts.last_bar_days, account.facts.bars)
+    new = {jump: answer for jump, answer in given.items() if known.get(jump) != answer}
+    if any(day == account.last_day for day, _ in new):
+        account.note(has_late_answer=True)
+    account.remember({jump: answer for jump, answer in new.items() if jump[0] >= account.last_day})
+    if too_late := sum(day < account.last_day for day, _ in new):
+        return None, [f"{too_late} answer(s) are about sessions that are final, and change nothing."]
+    return options.jump_policy, []
+
+
+def _take_in(account: Account, policy: str | None, notes: list[str]) -> Update:
+    sessions, fills, messages = 0, 0, list(notes)
+    if feed := Feed.read(account, policy):
         if correction := feed.correction():
             _play(account, correction)
             messages.append(f"{account.last_session} was taken in again, with its late or corrected rows.")
@@ -167,13 +186,15 @@ def _play(account: Account, arrivals: Arrivals) -> int:
     """Commit each session in turn, and count the fills."""
     from conformal_nt.engine.sandbox import run_sandbox
 
-    fills = []
+    fills, trader, unclear = [], arrivals.books.trader, {(jump.day, jump.symbol) for jump in arrivals.unclear}
 
     def commit(bars: Bars) -> None:
-        fills.append(len(arrivals.books.trader.journal.fills))
+        doubts = [jump for jump in in_doubt(trader.journal.jumps) if (jump.day, jump.symbol) in unclear]
+        require_settled(doubts, arrivals.panel.name, account.futures)
+        fills.append(len(trader.journal.fills))
         account.commit(arrivals.books, arrivals.tables, arrivals.bars[arrivals.panel.rows[bars.day]])
 
-    run_sandbox(arrivals.books.trader, arrivals.panel, commit)
+    run_sandbox(trader, arrivals.panel, commit)
     return sum(fills)
 
 
@@ -194,7 +215,7 @@ def _change(store: Store, bars: str | Path | None, reading: dict[str, Any]) -> N
 def _stored_paths(settings: PaperSettings) -> dict[str, str]:
     if not all(isinstance(plugin, str) for plugin in settings.plugins):
         raise InputError("a paper account cannot store an object: name each sizer, model or calibrator as module:name")
-    return {role: _absolute(role, table) for role, table in settings.tables.items()}
+    return {role: _absolute(role, table) for role, table in settings.tables.items() if role != "jumps"}
 
 
 def _absolute(role: str, source: Any) -> str:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from conformal_nt.data.parsing.source import UnpricedAction
 from conformal_nt.execution.connection import Connection
-from conformal_nt.market.jumps import Policy
+from conformal_nt.market.jumps import Answer
 
 NEVER = -(10**9)
 
@@ -30,8 +30,10 @@ class Facts(Struct, frozen=True, kw_only=True):
     """The names and hashes of the files at `paper init`."""
     history_ends: int = NEVER
     """The last day of the bars at `paper init`. Later ones are live."""
-    answers: list[tuple[int, str, Policy]] = []
+    answers: list[tuple[int, str, Answer]] = []
     """What the user said of the jump of that day and symbol."""
+    has_late_answer: bool = False
+    """Whether one of those came after the newest session, and is about it."""
     features: list[str] | None = None
     broker: Connection | None = None
     waiting: Wait | None = None

@@ -14,11 +14,11 @@ from conformal_nt.data.intake import KEYS, check_recent_months, in_first_form, l
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.rates import changes_of
-from conformal_nt.data.survey import answered_jumps
+from conformal_nt.data.survey import answer_and_survey
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.market.jumps import Policy
+from conformal_nt.market.jumps import Jump
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.paper.account import Account
 from conformal_nt.paper.facts import NEVER, Wait
@@ -37,6 +37,8 @@ class Arrivals:
     tables: UserTables
     bars: pl.DataFrame
     panel: Panel
+    unclear: list[Jump]
+    """The jumps that stop the run if the book holds their symbols."""
 
 
 @dataclass
@@ -45,18 +47,18 @@ class Feed:
     bars: Loaded
     dated: Mapping[str, Loaded]
     read_at: float
-    jumps: Policy
+    policy: str | None
     """The user's answer for the jumps that are now in doubt."""
 
     @classmethod
-    def read(cls, account: Account, jumps: Policy = None, *, warming_up: bool = False) -> Self | None:
+    def read(cls, account: Account, policy: str | None = None, *, warming_up: bool = False) -> Self | None:
         """None, with the reason noted in the account, while a file is being written."""
         now, files = time.time(), account.files()
         # Warm-up stops short of the sessions that trade, so it need not wait for a file's last line.
         if not warming_up and (path := files.unfinished(now)):
             _wait(account, f"{path} has no final line break and changed in the last minute, so it may be half written")
             return None
-        seen, inputs = _seen_bars(account), Inputs(account.settings)
+        seen, inputs = _seen_bars(account), Inputs(account.settings, answers=account.inputs.answers)
         bars = read_bars_after(
             seen,
             account.facts.bars,
@@ -76,7 +78,7 @@ class Feed:
         account.note(unpriced=bars.unpriced)
         if "risk_free" in dated:
             account.note(rates=changes_of(dated["risk_free"].frame))
-        return cls(account, bars, dated, now, jumps)
+        return cls(account, bars, dated, now, policy)
 
     def correction(self) -> Arrivals | None:
         """The account's newest session again, if bars or rows have arrived for it since, or a bar has changed."""
@@ -91,7 +93,9 @@ class Feed:
             rows.height > len(rows_seen.get(role, ()))
             for role, rows in tables.rows_on(date_of(account.last_day)).items()
         )
-        if not (changed or late) or not (state := account.store.state(before_newest=True)):
+        if not (changed or late or account.facts.has_late_answer) or not (
+            state := account.store.state(before_newest=True)
+        ):
             return None
         earlier = recent.filter(pl.col("timestamp") < date_of(account.last_day))
         return self._checked(account.books(tables, state), tables, session, earlier)
@@ -116,12 +120,10 @@ class Feed:
             check_recent_months(account.inputs, self.dated, self.bars, panel)
             for late in late_exits(self.bars.frame, earlier):
                 pipeline.market.state_exit(*late)
-        # Answers are kept for as long as their session may be taken in again.
-        answers = {(day, symbol): given for day, symbol, given in account.facts.answers if day >= panel.days[0]}
-        answer = self.jumps or account.settings.jumps
-        answers = answered_jumps(pipeline.market, panel, answer, answers, account.facts.history_ends)
-        account.note(answers=[(*key, given) for key, given in answers.items()])
-        return Arrivals(books, tables, new, panel)
+        policy = self.policy or account.settings.jump_policy
+        unclear = answer_and_survey(pipeline.market, panel, account.inputs.answers, policy, account.facts.history_ends)
+        account.remember(pipeline.market.judge.answers)
+        return Arrivals(books, tables, new, panel, unclear)
 
     def _has_closed(self, day: int) -> bool:
         """Whether the bars were written after that day's close."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from conformal_nt.market.bars import Bars
+from conformal_nt.market.jumps import Jump
 from conformal_nt.market.quotes import CorporateAction, Quote
 from conformal_nt.pipeline.journal import Action, Alarm, Borrowing, Fill, Journal, Mark
 from conformal_nt.pipeline.pipeline import Pipeline, Step
@@ -149,18 +150,20 @@ class Trader(Stateful):
             return
         if not closing.may_decide:
             step = step._replace(targets={})
-        self.journal.add(step)
         self.today = step.session.day
         if self.trading:
             self._book_overnight(step)
+        self.journal.add(step)
         self.trading = self.trading or TRADED in step.targets
         if self.trading:
             self._plan_the_close(closing, step)
         self.day, self.actions = step.session.day, None
 
     def _book_overnight(self, step: Step) -> None:
-        if self.actions is None and step.session.events.actions:
-            self._book_actions(step.session.events.actions)
+        events = step.session.events
+        if self.actions is None and events.actions:
+            self._book_actions(events.actions)
+        events.jumps = [self._weighed(jump) for jump in events.jumps]
         assert self.day is not None
         rate, days = self.rate(self.day), step.session.day - self.day
         for book in self.books.values():
@@ -170,8 +173,13 @@ class Trader(Stateful):
                 self.journal.borrowing.append(
                     Borrowing(step.session.day, book.sizer, ledger.borrowed_slots, ledger.pay_for_borrowing(days))
                 )
-            for symbol, price in step.session.events.resumed.items():
+            for symbol, price in events.resumed.items():
                 self._record(book, book.resume(symbol, price))
+
+    def _weighed(self, jump: Jump) -> Jump:
+        price = jump.previous / (jump.ratio if jump.is_rescaled else 1.0)
+        weights = (book.weight_in(jump.symbol, price, as_carried=jump.day < self.today) for book in self.books.values())
+        return jump._replace(weight=max(weights))
 
     def _plan_the_close(self, closing: Closing, step: Step) -> None:
         bars, events = closing.bars, step.session.events

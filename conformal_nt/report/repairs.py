@@ -5,6 +5,7 @@ import re
 # In order of how much each can change a result. `(s)` and `was/were` follow the count.
 SENTENCES = {
     "changes_of_scale": "{} price jump(s) was/were taken as a split or a bad tick, so nobody gained or lost.",
+    "jumps_left_out": "{} price jump(s) could not be told from a split, and was/were left out of the returns.",
     "adjusted_closes_corrected": "{} adjusted close(s) had a split or dividend wrong, and was/were corrected.",
     "closes_unknown": "{} close(s) could not be believed, and was/were treated as unknown.",
     "solver_failures_weighted_equally": "At {} rebalance(s) an optimiser found no solution, and held equal weights.",

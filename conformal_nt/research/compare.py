@@ -13,7 +13,7 @@ from conformal_nt.data.parsing.source import Source
 from conformal_nt.data.survey import require_settled
 from conformal_nt.engine.backtest import run_backtest
 from conformal_nt.errors import InputError, option
-from conformal_nt.market.jumps import suspects
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.pipeline.bounding import JournalBounds
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
@@ -60,7 +60,7 @@ def run_comparison(inputs: Inputs, progress: Progress = silent, *, bounds_losses
         run_backtest(trader, panel, progress(sessions, len(panel.days), "Backtesting"))
     except AccountTooSmall as error:
         raise InputError(f"{error.message}, and the whole panel needs {option('cash', _most_needed(inputs))}") from None
-    require_settled(suspects(trader.journal.jumps), panel.name, panel.futures)
+    require_settled(in_doubt(trader.journal.jumps), panel.name, panel.futures)
 
     if bounds_losses:
         bounds.catch_up()

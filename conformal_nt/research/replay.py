@@ -13,7 +13,7 @@ from conformal_nt.data.survey import require_settled
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
-from conformal_nt.market.jumps import suspects
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.market.listings import Listings
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.pipeline import Pipeline, Resolution
@@ -31,17 +31,15 @@ def replay(inputs: Inputs, progress: Progress = silent, *, each_date: bool = Fal
         raise InputError(
             f"the predictions have no `actual` column: add one, or pass {option('bars')} to take outcomes from"
         )
-    pipeline, journal = (
-        make_pipeline(settings, tables, make_instruments(inputs), has_bars=bool(panel)),
-        Journal(),
-    )
+    pipeline = make_pipeline(replace(inputs, settings=settings), make_instruments(inputs), has_bars=bool(panel))
+    journal = Journal()
     listings = pipeline.market.listings
     dates_in_window = within_window(rows, listings, inputs, inputs.settings.holding_sessions)
     for bars in progress(dates_in_window, len(rows.days), "Calibrating"):
         if step := pipeline.step(bars):
             journal.add(step)
     if panel:
-        require_settled(suspects(journal.jumps), panel.name, panel.futures)
+        require_settled(in_doubt(journal.jumps), panel.name, panel.futures)
     # The file already has the last sessions' outcomes, which no decision was allowed to see. They end after --end.
     if tables.has_outcomes and inputs.settings.end is None:
         for day in pipeline.days:

@@ -8,7 +8,7 @@ import polars as pl
 
 from conformal_nt.analysis.cells import market_volatility
 from conformal_nt.analysis.in_force import given_settings
-from conformal_nt.analysis.notes import jumps_note
+from conformal_nt.analysis.notes import jump_notes, jumps_that_counted
 from conformal_nt.analysis.risk_backtest import next_session_text, risk_shares, risk_summary, risk_tables, shown_first
 from conformal_nt.arrays import Floats, Ints
 from conformal_nt.assembly import make_market
@@ -17,13 +17,13 @@ from conformal_nt.bounds.replay import BoundReplay
 from conformal_nt.data.inputs import Inputs, describe_sources
 from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.parsing.source import Source
-from conformal_nt.data.survey import repairs_table, require_settled
+from conformal_nt.data.survey import repairs_table, require_settled, with_target_weights
 from conformal_nt.data.user_tables import BySlot
 from conformal_nt.data.weights import priced, read_weights
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError
 from conformal_nt.forecast.history import History
-from conformal_nt.market.jumps import suspects
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.progress import Progress, on_terminal
 from conformal_nt.report.run import Run, check_folder, make_run
@@ -85,8 +85,8 @@ class BookReplay:
     """The bars and the weights, taken in a session at a time, as a run takes them."""
 
     def __init__(self, inputs: Inputs, weights: pl.DataFrame) -> None:
-        self.inputs, self.settings, self.books = inputs, inputs.settings, GivenBooks(weights)
-        self.market = make_market(self.settings, inputs.tables.declared_jumps)
+        self.inputs, self.settings, self.weights, self.books = inputs, inputs.settings, weights, GivenBooks(weights)
+        self.market = make_market(inputs)
         self.history, self.journal = History(), Journal()
         self.replay = BoundReplay(LossBound(len(self.books.names), self.settings.risk_levels), self.history)
         self.market_returns: list[float] = []
@@ -95,19 +95,22 @@ class BookReplay:
         panel, books, journal, start = self.inputs.panel, self.books, self.journal, self.settings.start
         assert panel
         first_day = max(books.first_day, day_of(start)) if start else books.first_day
+        days = []
         for bars in progress(panel, len(panel.days), "Bounding losses"):
             if (session := self.market.advance(bars)) is None:
                 continue
             assert session.returns is not None
             self.history.add(session.returns)
             self.market_returns.append(self.history.market_return)
+            days.append(session.day)
             journal.jumps += session.events.jumps
             journal.repairs += session.events.repairs
             books.advance(session.day, self.market.listings.symbols)
             self.replay.add_returns(np.arange(len(session.returns)), session.returns, self.history.market_return)
             self.replay.add_close(Close(session.day, [(books.slots, own) for own in books.weights]))
         journal.bounds = [bounds for bounds in self.replay.take_bounds() if bounds.day >= first_day]
-        require_settled(suspects(journal.jumps), panel.name, panel.futures)
+        journal.jumps = with_target_weights(journal.jumps, self.weights, days)
+        require_settled(in_doubt(journal.jumps), panel.name, panel.futures)
         if not journal.bounds:
             raise InputError(f"{panel.name} has no session on or after {date_of(first_day)}, where the window starts")
 
@@ -125,8 +128,9 @@ class BookReplay:
         shown = shown_first(books.names)[0]
         record = risk_summary(tables, shown)
         counts = inputs.repairs | self.journal.repair_counts()
+        sentences = record["text"], next_session_text(tables, shown), *jumps_that_counted(self.journal.jumps)
         summary = {
-            "verdict": " ".join(filter(None, (record["text"], next_session_text(tables, shown)))),
+            "verdict": " ".join(filter(None, sentences)),
             "warnings": [],
             "window": {"first": first, "last": last},
             "risk": record,
@@ -137,7 +141,7 @@ class BookReplay:
                 "last": last,
                 "market_state": "market volatility",
             },
-            "notes": [*inputs.notes, *jumps_note(self.journal)],
+            "notes": [*inputs.notes, *jump_notes(self.journal.jumps, inputs.answers, bounds[-1].day)],
             "repairs": {name: count for name, count in counts.items() if count},
             "settings": {name: value for name, value in self.settings.to_json().items() if name in RISK_OPTIONS},
             "in_force": given_settings(self.settings.to_json(), RISK_OPTIONS),

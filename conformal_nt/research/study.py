@@ -10,8 +10,10 @@ from conformal_nt.assembly import make_instruments
 from conformal_nt.data.inputs import Inputs, describe_sources
 from conformal_nt.data.intake import load_inputs
 from conformal_nt.data.parsing.source import Source
+from conformal_nt.data.survey import require_settled, with_target_weights
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError, option
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.progress import Progress, on_terminal, silent
 from conformal_nt.report.run import Run, check_folder, make_run
@@ -83,6 +85,9 @@ def run_study(inputs: Inputs, progress: Progress = silent) -> Results:
             "than a horizon apart. Use `compare`, or keep one date for each horizon"
         )
     results = Results(inputs, pipeline, journal, make_instruments(inputs))
+    if panel and journal.jumps and results.cells.decisions:
+        journal.jumps = with_target_weights(journal.jumps, results.cells.weights(), results.cells.days.tolist())
+        require_settled(in_doubt(journal.jumps), panel.name, panel.futures)
     if sparse and not panel:
         results.sessions_per_year = 252.0
         results.notes.append(

@@ -29,8 +29,9 @@ class ReadKeywords(TypedDict, total=False):
     """Combine intraday rows into one row a day. Default: False."""
     calendar: str | None
     """An exchange_calendars name, such as XNYS. Stray bars on other dates are dropped."""
-    jumps: Literal["real", "splits"] | None
-    """What to make of jumps that the bars cannot settle. `real` also turns price repairs off."""
+    jumps: "Source | None"
+    """A table of timestamp, symbol and verdict (real or split) that answers jump by jump. Or real to take every price
+    as it is, or splits for all the jumps that the bars cannot settle."""
     label: str | None
     """The label to take from a run log, such as fwd_ret_21d."""
     family: str | None

@@ -1,10 +1,16 @@
 """Options that settle what a file leaves ambiguous."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
+from conformal_nt.errors import InputError, option
 from conformal_nt.settings.base import Options
+
+type Table = Any  # a path, or a polars or pandas frame
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
+JUMP_POLICIES = ("real", "splits")
 
 
 class ReadOptions(Options, frozen=True, kw_only=True):
@@ -33,11 +39,28 @@ class ReadOptions(Options, frozen=True, kw_only=True):
         str | None, Meta(description="An exchange_calendars name, such as XNYS. Stray bars on other dates are dropped.")
     ] = None
     jumps: Annotated[
-        Literal["real", "splits"] | None,
-        Meta(description="What to make of jumps that the bars cannot settle. `real` also turns price repairs off."),
+        Table,
+        Meta(
+            description="A table of timestamp, symbol and verdict (real or split) that answers jump by jump. Or real "
+            "to take every price as it is, or splits for all the jumps that the bars cannot settle."
+        ),
     ] = None
     label: Annotated[str | None, Meta(description="The label to take from a run log, such as fwd_ret_21d.")] = None
     family: Annotated[str | None, Meta(description="The model family to take from a run log, such as gbm.")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.jumps, str) and not self.jumps.lower().endswith(TABLE_SUFFIXES):
+            if self.jumps.lower() not in JUMP_POLICIES:
+                raise InputError(
+                    f"{option('jumps')}: expected real, splits or a table's file; the value is {self.jumps!r}"
+                )
+            structs.force_setattr(self, "jumps", self.jumps.lower())
+
+    @property
+    def jump_policy(self) -> str | None:
+        """`jumps`, unless it is a table."""
+        return self.jumps if isinstance(self.jumps, str) and self.jumps in JUMP_POLICIES else None
 
 
 DEFAULT_READING = ReadOptions()

@@ -11,9 +11,8 @@ from msgspec import Meta
 from conformal_nt.errors import InputError, option
 from conformal_nt.plugins import plugin_name
 from conformal_nt.settings.base import option_name
-from conformal_nt.settings.reading import ReadOptions
+from conformal_nt.settings.reading import TABLE_SUFFIXES, ReadOptions, Table
 
-type Table = Any  # a path, or a polars or pandas frame
 type Plugin = Any  # a built-in name, `module:name`, or the object itself
 
 TABLES = (
@@ -26,11 +25,12 @@ TABLES = (
     "universe",
     "benchmark",
     "risk_free",
+    "jumps",
 )
 PLUGINS = ("model", "quantile_model", "calibrator", "versus", "selection", "sizers")
 RISK_OPTIONS = ("risk_levels", "start", "end", "contracts", "delisting_return", *ReadOptions.__struct_fields__)
 DEFAULT_SIZERS = ("equal", "inverse-width", "score", "inverse-vol")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods")
+
 
 type Level = Annotated[float, Meta(gt=0, lt=1)]
 
@@ -272,7 +272,7 @@ class Settings(SizingOptions, frozen=True, kw_only=True):
 
 
 def names_a_table(option: str, value: Any) -> bool:
-    if option == "benchmark" and isinstance(value, str):
+    if option in ("benchmark", "jumps") and isinstance(value, str):
         return value.lower().endswith(TABLE_SUFFIXES)
     return value is not None and as_rate(value) is None
 

@@ -19,6 +19,7 @@ from conformal_nt.data.intake import (
 )
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, name_of
+from conformal_nt.data.survey import read_answers
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.market.bars import Bars
 from conformal_nt.settings.run import Settings
@@ -28,7 +29,7 @@ DATED = ("predictions", "features", "regime", "universe", "risk_free")
 
 def read_inputs(settings: Settings, symbols: Collection[str], first: UserTables | None = None) -> Inputs:
     """Every table that `settings` names, checked against the strategy's symbols, and against its `first` reading."""
-    inputs = Inputs(settings)
+    inputs = Inputs(settings, answers=read_answers(settings, symbols, "instrument_ids"))
     dated = read_tables(inputs)
     if first:
         features = None if first.features is None else first.features.drop(KEYS).columns

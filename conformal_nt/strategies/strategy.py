@@ -15,7 +15,7 @@ from conformal_nt.engine.guarded import GuardedStrategy, guarded
 from conformal_nt.errors import InputError, RunError
 from conformal_nt.execution.venue_terms import terms_of
 from conformal_nt.market.bars import Bars
-from conformal_nt.market.jumps import suspects
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.pipeline.bounding import JournalBounds
 from conformal_nt.pipeline.trader import Closing, Opening, Stage
 from conformal_nt.state import pack, unpack
@@ -64,7 +64,7 @@ class ConformalStrategy(GuardedStrategy):
         self._history: HistoryRequests | None = None
         self._bars: list[Bar] = []  # up to the next marker, or until history has arrived
         self._decided_at = 0  # as it was loaded
-        self._known_jumps, self._checks = 0, RunningChecks()
+        self._checks = RunningChecks()
         self._first_live_day: int | None = None
         self._may_lack_history = False  # from a live start until its first bar
 
@@ -372,13 +372,17 @@ class ConformalStrategy(GuardedStrategy):
             self._plain.take_price(tick.instrument_id.symbol.value, tick.ts_event, price, half_spread)
 
     def _check_session(self) -> None:
-        jumps = self.trader.journal.jumps
-        if len(jumps) > self._known_jumps:
-            self._known_jumps = len(jumps)
-            require_settled(suspects(jumps), "the strategy's bars", self.trader.instruments.usual.settles_daily)
+        if self.trader.market.judge.last:
+            self._require_settled_jumps(unless_on=self.trader.day)
         if self.trader.day is not None:
             self._sessions.note(self.trader.day)
         self._reconciler.check_splits()
+
+    def _require_settled_jumps(self, unless_on: int | None = None) -> None:
+        """A close that was set aside on that day may yet prove a bad tick."""
+        doubts = in_doubt(self.trader.journal.jumps)
+        doubts = [jump for jump in doubts if not (jump.verdict == "mixed" and jump.day == unless_on)]
+        require_settled(doubts, "the strategy's bars", self.trader.instruments.usual.settles_daily)
 
     def _read_tables_for(self, day: int) -> bool:
         """Live, read the files afresh for each session. Says whether they have its forecasts."""
@@ -400,6 +404,7 @@ class ConformalStrategy(GuardedStrategy):
                 self._history.require_answers()
             if self._plain:
                 self._plain.close_session(stale=True)
+            self._require_settled_jumps()
 
     def _spendable_cash(self) -> float:
         free, book = self._accounts.free_cash(), self._orders.book

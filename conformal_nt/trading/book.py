@@ -58,6 +58,18 @@ class Book(Stateful):
         if self.carried is None:
             self.carried = dict(self.ledger.positions)
 
+    def weight_in(self, symbol: str, price: float, *, as_carried: bool) -> float:
+        """The size of a position at `price`, over the last equity. One that was closed in a halt still counts.
+
+        It is the larger of what was carried into the day and what is held now, or with `as_carried` the former.
+        """
+        held = self.ledger.held(symbol)
+        carried = held if self.carried is None else self.carried.get(symbol, FLAT)
+        value = float(abs(carried) if as_carried else max(abs(carried), abs(held))) * price
+        if closed := self.suspended.get(symbol):
+            value += float(abs(closed.quantity)) * price
+        return value * self.instruments[symbol].multiplier / max(abs(self.ledger.equity), 0.01)
+
     def apply(self, symbol: str, action: CorporateAction) -> list[Posting]:
         """A dividend and a split, on the position carried in. A fraction that the step does not allow is paid out."""
         held, postings = self.ledger.held(symbol), []

@@ -37,7 +37,7 @@ def options_for(bars, **options):
 def test_no_book_and_no_benchmark_escapes_a_loss_that_comes_after_the_next_rebalance(job, ending):
     closes, options, loss = ENDINGS[ending]
     bars = table(close={"A": closes, "B": [10] * SESSIONS}).with_columns(open="close")
-    summary = job(**options_for(bars, **options)).summary
+    summary = job(**options_for(bars, jumps="real", **options)).summary
     assert summary["sizers"]["equal"]["total_return"] == pytest.approx(loss)
     assert summary["universe"]["total_return"] == pytest.approx(loss / 2)
 

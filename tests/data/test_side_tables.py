@@ -51,7 +51,7 @@ def test_a_check_finds_an_unadjusted_split_and_a_frozen_quote():
 def test_a_run_says_which_jump_it_took_as_real_without_evidence(steady_market):
     fallen = pl.when((pl.col("symbol") == "S03") & (pl.col("timestamp") >= date(2001, 3, 1))).then(0.58).otherwise(1)
     bars = steady_market.select("timestamp", "symbol", pl.col("close") * fallen)
-    assert "S03 on 2001-03-01" in conformal_nt.compare(bars, sizers="equal").summary["notes"][0]
+    assert "S03 -42% on 2001-03-01" in conformal_nt.compare(bars, sizers="equal").summary["notes"][0]
 
 
 def test_a_hole_in_the_adjusted_close_carries_the_last_ratio():

@@ -25,6 +25,10 @@ class Story:
     splits: dict[int, float] = field(default_factory=dict)
     yields: dict[int, float] = field(default_factory=dict)
     rolls: dict[int, float] = field(default_factory=dict)
+    unstated: dict[int, float] = field(default_factory=dict)
+    """Splits and changes of unit that no column shows."""
+    wide_days: set[int] = field(default_factory=set)
+    bad_ticks: set[int] = field(default_factory=set)
     delisting_return: float | None = None
     goes_negative_at: int | None = None
 
@@ -76,6 +80,9 @@ class Market:
                 found[date, name] = split, dividend
         return found
 
+    def dates_of(self, fault):
+        return {(self.dates[at], name) for name, story in self.stories.items() for at in getattr(story, fault)}
+
     def file(self, first, last):
         """The rows of these sessions, as the vendor would send them after the last one."""
         rows, close = self.bars.filter(self.dates[last] >= DATE), pl.col("close")
@@ -88,16 +95,19 @@ class Market:
         return rows.filter(self.dates[first] <= DATE)
 
     def _stock(self, story, frictionless):
-        rows, close, factor = [], 50.0, 0.37
+        rows, close, factor, units = [], 50.0, 0.37, 1.0
         for session in np.flatnonzero(story.trades).tolist():
             split = story.splits.get(session, 1.0)
             dividend = 0.0 if frictionless else story.yields.get(session, 0.0) * close
             after = (close - dividend) / split
             factor *= close / after
+            hidden = 1.0 if frictionless else story.unstated.get(session, 1.0)
+            after, units = after / hidden, units * split * hidden
             opened = after * (1 + story.moves[session] * _night(story, session, frictionless))
             close = after * (1 + story.moves[session])
-            shown = {"split": split, "dividend": dividend, "adj_close": close * factor, "return": story.moves[session]}
-            rows.append(_bar(story, session, opened, close) | shown)
+            quoted = close * (100 if session in story.bad_ticks and not frictionless else 1)
+            shown = {"split": split, "dividend": dividend, "adj_close": quoted * factor, "return": story.moves[session]}
+            rows.append(_bar(story, session, opened, quoted, units) | shown)
         return self._frame(story, rows, split=1.0, dividend=0.0, **{"return": 0.0})
 
     def _future(self, story, frictionless):
@@ -131,9 +141,9 @@ def _night(story, session, frictionless):
     return 1.0 if story.follows_a_hole(session) else 0.0 if frictionless else story.nights[session]
 
 
-def _bar(story, session, opened, close):
-    reach = 0.004 * abs(close)
-    volume = 2e7 if abs(story.moves[session]) > 0.2 else 1e6 * (1 + story.nights[session])
+def _bar(story, session, opened, close, units=1.0):
+    reach = (0.06 if session in story.wide_days else 0.004) * min(abs(close), abs(opened) * 2)
+    volume = units * (2e7 if abs(story.moves[session]) > 0.2 else 1e6 * (1 + story.nights[session]))
     high, low = max(opened, close) + reach, min(opened, close) - reach
     return {"session": session, "open": opened, "high": high, "low": low, "close": close, "volume": volume}
 
@@ -149,6 +159,8 @@ def draw_market(rng):
     for number in range(int(rng.integers(6, 9))):
         story = _draw_story(rng, sessions, is_steady=number < 4, is_relisted=is_long and number == 4)
         _draw_actions(rng, story, market)
+        if not (is_long and number == 4):
+            _draw_jumps(rng.spawn(1)[0], story, market)
         market.stories[f"S{number}"] = story
     return market
 
@@ -202,3 +214,22 @@ def _draw_actions(rng, story, market):
     ratios = [2, 3, 1.5, 10, 0.5, 0.1] + [1.2, 1.05] * ("split" in market.shows)
     story.splits = {session: pick(rng, ratios) for session in drawn[: rng.integers(3)]}
     story.yields = {session: rng.uniform(0.002, 0.06) for session in drawn[2 : 2 + rng.integers(4)]}
+
+
+def _draw_jumps(rng, story, market):
+    """A crash within the session, a split that nothing states, or a bad tick: on a plain day, at times after a hole."""
+    is_plain = story.trades & (np.abs(story.moves) < 0.1) & (story.trades.cumsum() > 8)
+    is_plain[[*story.splits, *story.yields]] = False
+    plain = np.flatnonzero(is_plain[:-1] & is_plain[1:]).tolist()
+    if market.is_futures or not plain or rng.random() < 0.6:
+        return
+    after_holes = [session for session in plain if story.follows_a_hole(session)]
+    session = pick(rng, after_holes if after_holes and rng.random() < 0.7 else plain)
+    kind = "crash" if "return" in market.shows else pick(rng, ["crash", "tick", "split", "split", "wide split"])
+    if kind == "crash":
+        story.moves[session], story.nights[session] = -0.55, 0.05
+    elif kind == "tick":
+        story.bad_ticks.add(session)
+    else:
+        story.unstated[session], story.moves[session] = pick(rng, [2, 4, 100, 0.1, 0.01]), 0.001
+        story.wide_days |= {session} if kind == "wide split" else set()

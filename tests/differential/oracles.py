@@ -1,5 +1,7 @@
 """What must be true of every run, whatever its market and its options."""
 
+import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -15,6 +17,24 @@ NOT_YET_KNOWN = ("actual", "loss")
 WEIGHT = pl.col("weight")
 
 
+def jumps_asked_about(error):
+    """The rows that a stop prints for `--jumps`, if it is such a stop."""
+    rows = (row.split(",") for row in str(error).partition("timestamp,symbol,verdict\n")[2].splitlines())
+    return {(datetime.date.fromisoformat(date), symbol) for date, symbol, _ in rows}
+
+
+def _is_at_a_bad_tick(error, market):
+    """A run must stop if its bars end on one, as only the next bar can clear it."""
+    return set() < jumps_asked_about(error) <= market.dates_of("bad_ticks")
+
+
+def no_false_jump_is_booked_and_no_true_one_erased(run, market):
+    repaired = run.repairs.filter(pl.col("repair").is_in(["changes_of_scale", "closes_unknown"]))
+    faults = market.dates_of("unstated") | market.dates_of("bad_ticks")
+    last = run.equity["timestamp"][-1]
+    assert set(repaired.select(DATE, "symbol").rows()) == {fault for fault in faults if fault[0] <= last}
+
+
 def the_books_agree_with_a_plain_ledger(run, market, options):
     bps = options.get("cost_bps", 5) + options.get("half_spread_bps", 0)
     check_books(run, market.bars, market.multipliers, bps, market.actions(), options.get("borrow_bps"))
@@ -23,7 +43,12 @@ def the_books_agree_with_a_plain_ledger(run, market, options):
 def the_future_changes_nothing(run, market, options, rng):
     cut = pick(rng, [date for date in market.dates if date >= run.fills["timestamp"][0]])
     known = pl.read_parquet(options["predictions"]).filter(cut >= DATE)
-    earlier = conformal_nt.compare(market.bars.filter(cut >= DATE), **options | {"predictions": known})
+    try:
+        earlier = conformal_nt.compare(market.bars.filter(cut >= DATE), **options | {"predictions": known})
+    except InputError as error:
+        if not _is_at_a_bad_tick(error, market):
+            raise
+        return
     is_early = earlier.equity["timestamp"][-1] >= DATE  # its window may end sooner, with its forecasts
     for name in TABLES:
         whole, part = (one.tables[name].filter(is_early).drop(NOT_YET_KNOWN, strict=False) for one in (run, earlier))
@@ -43,14 +68,8 @@ def a_paper_account_equals_the_backtest(run, market, options, rng, folder):
     known = WARM_UP
     for newest in sorted({last, *_awkward_sessions(market, rng)}):
         market.file(max(known + 1 - overlap, 0), newest).write_parquet(path)
-        try:
-            conformal_nt.paper_run(account)
-        except InputError as error:
-            if not (market.rebases and "include it in the file" in str(error)):
-                raise
-            market.file(0, newest).write_parquet(path)  # a halt has outlasted the overlap
-            conformal_nt.paper_run(account)
-        known = newest
+        if _is_taken_in(account, market, newest):
+            known = newest
 
     paper = conformal_nt.paper_report(account)
     for name in TABLES:
@@ -61,12 +80,26 @@ def a_paper_account_equals_the_backtest(run, market, options, rng, folder):
         assert_frame_equal(found, expected, rel_tol=1e-8, abs_tol=cents + 1e-10)
 
 
+def _is_taken_in(account, market, newest):
+    try:
+        conformal_nt.paper_run(account)
+    except InputError as error:
+        if _is_at_a_bad_tick(error, market):
+            return False
+        if not (market.rebases and "include it in the file" in str(error)):
+            raise
+        market.file(0, newest).write_parquet(account.with_name("bars.parquet"))  # a halt has outlasted the overlap
+        return _is_taken_in(account, market, newest)
+    return True
+
+
 def _awkward_sessions(market, rng):
     """A few sessions after which a file ends, mostly just before something happens."""
     eves = {int(rng.integers(len(market.dates)))}
     for story in market.stories.values():
         eves.update(np.flatnonzero(np.diff(story.trades)).tolist())
         eves.update(session - 1 for session in (*story.splits, *story.yields, *story.rolls))
+        eves.update(story.unstated, story.bad_ticks)
     return rng.permutation([eve for eve in sorted(eves) if eve > WARM_UP]).tolist()[:3]
 
 

@@ -1,6 +1,7 @@
 """Random markets and options against every oracle. `pytest -m slow tests/differential` draws thousands."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import conformal_nt
@@ -20,6 +21,7 @@ def test_every_way_of_running_a_random_market_agrees(seed, tmp_path):
     market, sizing, options, run = a_run_that_trades(rng, tmp_path)
 
     oracles.the_books_agree_with_a_plain_ledger(run, market, options)
+    oracles.no_false_jump_is_booked_and_no_true_one_erased(run, market)
     oracles.every_limit_holds(run, market, options)
     oracles.the_summary_follows_from_the_tables(run, options)
     oracles.the_future_changes_nothing(run, market, options, rng)
@@ -33,8 +35,25 @@ def a_run_that_trades(rng, folder):
         market = draw_market(rng)
         sizing, frictions = draw_options(rng, market, folder)
         try:
-            return market, sizing, sizing | frictions, conformal_nt.compare(market.bars, **sizing | frictions)
+            return market, sizing, *_run_with_answers(market, sizing | frictions, folder / "jumps.csv")
         except conformal_nt.InputError as error:
             if not str(error).startswith("nothing traded"):
                 raise
     pytest.fail("three draws in a row traded nothing")
+
+
+def _run_with_answers(market, options, path):
+    """Only the jumps that stop the run are answered, so those that no book holds are left out."""
+    answered = set()
+    while True:
+        try:
+            return options, conformal_nt.compare(market.bars, **options)
+        except conformal_nt.InputError as error:
+            if not (asked := oracles.jumps_asked_about(error)):
+                raise
+            assert asked <= market.dates_of("unstated") - answered
+        answered |= asked
+        pl.DataFrame(list(answered), ["timestamp", "symbol"], orient="row").with_columns(
+            verdict=pl.lit("split")
+        ).write_csv(path)
+        options = options | {"jumps": path}

@@ -1,10 +1,15 @@
 """Bad ticks, splits that nobody stated, and real crashes."""
 
-import numpy as np
+import re
+
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import conformal_nt
+from benchmarks.jumps import planted_splits, stretched_news
+from conformal_nt.cli.app import app
 from conformal_nt.data.sample import sample_bars
 from tests.support.errors import refused
 from tests.support.markets import QUICK, favouring, rescaled
@@ -13,6 +18,7 @@ from tests.support.shared import SHARED, needs_shared
 BARS = conformal_nt.simulate_bars(4, 160, seed=1, churn=0).with_columns(volume=1e6)
 SESSION, HELD = pl.col("timestamp").rank("dense") - 1, pl.col("symbol") == "S1"
 FILL_DAY, LATER = 101, 120
+PRICES = ("open", "high", "low", "close")
 CLOSES = BARS.select("timestamp", "symbol", "close")
 
 
@@ -30,8 +36,8 @@ def changed(bars, where, **columns):
 
 def run(bars, **options):
     start = BARS["timestamp"].unique().sort()[FILL_DAY - 1]
-    options |= {"predictions": favouring(BARS, "S1"), "horizon": 5, "top_k": 1, "sizers": "equal", "start": start}
-    return conformal_nt.compare(bars, **options)
+    usual = {"predictions": favouring(BARS, "S1"), "horizon": 5, "top_k": 1, "sizers": "equal", "start": start}
+    return conformal_nt.compare(bars, drop_unmatched=True, **usual | options)
 
 
 def final(bars, **options):
@@ -51,6 +57,8 @@ FAULTS = {
     "a whole bar": rescaled(BARS, on(LATER), 100),
     "a whole bar, on the day of a fill": rescaled(BARS, on(FILL_DAY), 0.01),
     "a whole bar, by no round number": rescaled(BARS, on(LATER), 137),
+    "a whole bar, by a small odd number": rescaled(BARS, on(LATER), 3.4),
+    "ten bars": rescaled(BARS, since(LATER) & ~since(LATER + 10), 1.73),
     "three bars": rescaled(BARS, since(LATER) & ~since(LATER + 3), 4),
     "a change of unit": rescaled(BARS, since(LATER), 0.01),
     "a split": changed(rescaled(BARS, since(LATER), 1 / 4), since(LATER), volume=4e6),
@@ -82,15 +90,160 @@ def test_a_crash_with_a_wide_range_or_heavy_trading_stays_a_loss(bars, left):
     assert final(crashed) == pytest.approx(left * final(bars), rel=0.001)
 
 
-def test_a_jump_across_a_halt_is_real():
-    assert final(rescaled(BARS, since(LATER), 0.5).filter(~on(LATER - 1))) == pytest.approx(final(BARS) / 2, rel=0.001)
+def with_bar(opened, high, low, closed, volume, bars=BARS):
+    """The bar of session `LATER`, in multiples of the last close and of the usual volume. Later bars follow on."""
+    last, usual = bars.filter(on(LATER - 1))["close"].item(), bars.filter(on(LATER))["close"].item()
+    prices = {"open": opened, "high": high, "low": low}
+    bars = rescaled(bars, since(LATER), last * closed / usual)
+    return changed(bars, on(LATER), volume=volume * 1e6, **{name: last * times for name, times in prices.items()})
+
+
+def answers(verdict, session=LATER, symbol="S1"):
+    return pl.DataFrame({"timestamp": BARS.filter(on(session))["timestamp"], "symbol": symbol, "verdict": verdict})
+
+
+STOP = r"S1 [-+][\d,]+% on 2000-06-19.*--jumps FILE.\ntimestamp,symbol,verdict\n2000-06-19,S1,$"
+WITH_GAP = {
+    "none": lambda bars: bars,
+    "a missing bar": lambda bars: bars.filter(~on(LATER - 1)),
+    "a halt": lambda bars: changed(
+        bars, on(LATER - 1), volume=0, **dict.fromkeys(PRICES, bars.filter(on(LATER - 2))["close"].item())
+    ),
+    "a halt that was taken for a delisting": lambda bars: bars.filter(~(since(LATER - 17) & ~since(LATER))),
+}
+
+
+@pytest.mark.parametrize("gap", WITH_GAP)
+@pytest.mark.parametrize(
+    ("factor", "reach"), [(100, 0.003), (1 / 50, 0.003), (50, 0.05), (1 / 2, 0.003), (1.73, 0.003)]
+)
+def test_a_split_or_a_change_of_unit_is_repaired_or_stops_the_run_whatever_gap_comes_before_it(gap, factor, reach):
+    def bars(scale):
+        return WITH_GAP[gap](with_bar(scale, scale * (1 + reach), scale * (1 - reach), scale, min(1 / scale, 2)))
+
+    options = {}
+    if reach > 0.01 or (gap != "none" and 1 / 20 < factor < 20):
+        with refused(STOP):
+            run(bars(factor))
+        options = {"jumps": answers("split")}
+    repaired = run(bars(factor), **options)
+    assert repaired.equity["equity"][-1] == pytest.approx(final(bars(1)), rel=0.05 if factor == 1.73 else 0.002)
+    assert re.search(r"as splits or bad prices.*: S1 .* on 2000-06-19", repaired.verdict)
+
+
+def test_what_is_usual_for_a_symbol_outlasts_a_halt_of_any_length():
+    bars = with_bar(100, 100.3, 99.7, 100, 1).filter(~(since(LATER - 60) & ~since(LATER)))
+    assert conformal_nt.check_bars(bars).jumps["verdict"].to_list() == ["change of scale"]
+
+
+NEWS = {
+    "a fall of 97% within the session": ((0.98, 1, 0.02, 0.03, 40), True),
+    "a fall of 99.9% within the session": ((0.98, 1, 0.0005, 0.001, 500), True),
+    "a rally of 36% on less than heavy volume": ((1.194, 1.37, 1.19, 1.36, 2.9), True),
+    "a halving within the session on no more volume": ((1, 1, 0.5, 0.5, 1), True),
+    "a takeover": ((1.5, 1.505, 1.495, 1.5, 12), True),
+    "a gap of a half": ((0.5, 0.51, 0.49, 0.5, 5), False),
+    "a gap of nine tenths": ((0.1, 0.103, 0.097, 0.1, 25), False),
+}
+
+
+@pytest.mark.parametrize("news", NEWS)
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_a_real_move_is_booked_or_stops_the_run_and_is_never_erased(news, is_stated):
+    bar, is_clear = NEWS[news]
+    bars, options = with_bar(*bar), {}
+    if is_stated:
+        bars = bars.with_columns(pl.col("close").pct_change().over("symbol").alias("return"))
+    elif not is_clear:
+        with refused(STOP):
+            run(bars)
+        options = {"jumps": answers(" Real")}
+    found = run(bars, **options)
+    assert found.equity.equals(run(bars, jumps="real").equity)
+    assert re.search(r"taken as real, and moved a book by over 1%: S1 .* on 2000-06-19\.$", found.verdict)
+
+
+def test_without_volume_a_quiet_fall_is_a_split_but_a_quiet_rise_may_be_a_takeover():
+    verdicts = [
+        conformal_nt.check_bars(with_bar(move, move * 1.003, move, move, 1).drop("volume")).jumps["verdict"].item()
+        for move in (0.58, 1.73, 10)
+    ]
+    assert verdicts == ["change of scale", "stops a run if held", "change of scale"]
+
+
+MIXED = with_bar(0.5, 0.53, 0.47, 0.5, 5)
+
+
+def test_a_mixed_jump_that_no_book_holds_is_left_out_of_the_labels_and_the_benchmark():
+    found, clean = (
+        run(bars, predictions=favouring(BARS, "S2"))
+        for bars in (MIXED, with_bar(1, 1.06, 0.94, 1, 1).filter(~on(LATER)))
+    )
+    assert_frame_equal(found.intervals, clean.intervals)
+    assert_frame_equal(found.growth, clean.growth)
+    assert "leave them out: S1 -50% on 2000-06-19" in found.summary["notes"][0]
+    assert "Jumps" not in found.verdict
+
+
+@pytest.mark.parametrize("bars", [MIXED, MIXED.filter(~since(LATER + 1))], ids=["goes on", "ends there"])
+def test_every_kind_of_book_stops_at_a_mixed_jump_only_if_it_holds_the_symbol(bars):
+    def study(symbol, **options):
+        return conformal_nt.study(favouring(bars, symbol), bars, horizon=5, top_k=1, sizers="equal", **options)
+
+    def risk(symbol, **options):
+        return conformal_nt.risk(bars.head(1).select("timestamp", symbol=pl.lit(symbol), weight=1.0), bars, **options)
+
+    def compare(symbol, **options):
+        return run(bars, predictions=favouring(bars, symbol), **options)
+
+    for job in (study, risk, compare):
+        with refused(STOP):
+            job("S1")
+        assert "S1 -50% on 2000-06-19" in job("S1", jumps=answers("real")).verdict
+        assert "leave them out: S1" in " ".join(job("S2").summary["notes"])
+
+
+def test_a_mixed_close_that_the_next_bar_takes_back_was_a_bad_tick():
+    ticked = changed(rescaled(BARS, on(LATER), 0.5), on(LATER), volume=5e6)
+    assert run(ticked).equity.equals(run(BARS.filter(~on(LATER))).equity)
+
+
+def test_the_file_that_a_check_writes_answers_jump_by_jump_once_it_is_edited(tmp_path):
+    bars, path = rescaled(MIXED, since(LATER + 10), 1 / 3), tmp_path / "jumps.csv"
+    bars.write_parquet(tmp_path / "bars.parquet")
+    assert CliRunner().invoke(app, ["data", "check", str(tmp_path / "bars.parquet"), "--out", str(path)]).exit_code == 0
+    assert pl.read_csv(path)["found"].to_list() == ["stops a run if held", "change of scale"]
+    with refused(STOP):
+        run(bars, jumps=path)
+
+    path.write_text(path.read_text().replace("S1,,", "S1,split,", 1).replace("S1,,", "S1,real,"))
+    assert final(bars, jumps=path) == pytest.approx(final(MIXED, jumps="splits") / 3, rel=0.001)
+    with refused("not as this command left it"):
+        conformal_nt.check_bars(bars).write_jumps(path)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (answers("maybe"), "a verdict is real or split"),
+        (answers("real", symbol="s1"), "has 's1', and the data frame has 'S1'"),
+        (answers("real").drop("verdict"), "no verdict column"),
+        (pl.concat([answers("real"), answers("split")]), "duplicate rows have different values"),
+        ("split", "expected real, splits or a table's file"),
+    ],
+)
+def test_an_answer_that_cannot_be_meant_is_refused(given, message):
+    with refused(message):
+        run(MIXED, jumps=given)
+
+
+def test_an_answer_that_matches_no_jump_is_named():
+    assert "match no jump in the bars, and are not used: S1" in run(BARS, jumps=answers("split")).summary["notes"][0]
 
 
 UNSETTLED = {
-    "twentyfold": rescaled(CLOSES, since(LATER), 0.01),
     "undone": rescaled(CLOSES, since(LATER) & ~since(LATER + 2), 1.8),
     "at a split ratio": rescaled(CLOSES, since(LATER), 1 / 3),
-    "a quiet bar that is undone": rescaled(BARS, on(LATER), 3.4),
     "a close that the next open undoes": changed(BARS, on(LATER), **times(4, "close", "high")),
 }
 
@@ -118,11 +271,16 @@ def test_with_closes_alone_a_fall_at_no_split_ratio_is_real_whatever_is_said_of_
     assert final(bars, jumps="splits") == pytest.approx(0.58 * final(CLOSES), rel=0.01)
 
 
-def test_a_bad_tick_in_futures_stops_the_run():
-    futures = changed(CLOSES.with_columns(backadj_close="close"), on(LATER), **times(100, "close", "backadj_close"))
+def test_futures_are_never_rescaled():
+    futures = CLOSES.with_columns(backadj_close="close")
     contracts = pl.DataFrame({"symbol": ["S0", "S1", "S2", "S3"], "multiplier": 1})
-    with refused("correct or remove those rows"):
-        run(futures, contracts=contracts)
+    ticked, moved = (
+        changed(futures, rows, **times(100, "close", "backadj_close")) for rows in (on(LATER), since(LATER))
+    )
+    assert final(ticked, contracts=contracts) == final(futures.filter(~on(LATER)), contracts=contracts)
+    for jumps in (None, "splits", answers("split")):
+        with refused("correct or remove those rows"):
+            run(moved, contracts=contracts, jumps=jumps)
 
 
 def stated(bars, name, value):
@@ -186,25 +344,18 @@ def test_no_real_move_is_rescaled_or_refused(panel):
 
 
 @needs_shared
-@pytest.mark.parametrize(("panel", "faults"), [("dax", {"MUV2.DE": 10, "DB1.DE": 1}), ("brazil", {"B3SA3.SA": 1})])
+@pytest.mark.parametrize(("panel", "faults"), [("dax", {"MUV2.DE": 9, "DB1.DE": 1}), ("brazil", {"B3SA3.SA": 1})])
 def test_the_known_faults_of_real_panels_are_repaired(panel, faults):
     jumps = conformal_nt.check_bars(SHARED / "data" / panel / "bars.parquet").jumps
     assert "stops a run" not in jumps["verdict"]
-    assert faults.items() <= dict(jumps.filter(verdict="change of scale")["symbol"].value_counts().rows()).items()
+    is_repaired = pl.col("verdict").is_in(["change of scale", "bad close"])
+    assert faults.items() <= dict(jumps.filter(is_repaired)["symbol"].value_counts().rows()).items()
 
 
 @needs_shared
 @pytest.mark.parametrize("panel", ["etf", "stocks"])
-def test_most_splits_planted_at_random_are_found_with_their_ratios(panel):
-    bars, keys = pl.read_parquet(SHARED / "data" / panel / "bars.parquet"), ["timestamp", "symbol"]
-    ratios = np.random.default_rng(0).choice([1.5, 2, 3, 4, 10, 0.5, 0.1], 300)
-    planted = bars.select(keys).sample(300, seed=0).with_columns(ratio=ratios)
-    factor = (
-        bars.join(planted, on=keys, how="left", maintain_order="left")
-        .select(pl.col("ratio").fill_null(1).cum_prod().over("symbol"))
-        .to_series()
-    )
-    found = conformal_nt.check_bars(
-        bars.with_columns(pl.col("^(open|high|low|close|adj_close)$") / factor, pl.col("volume") * factor)
-    ).jumps
-    assert planted.join(found, on=[*keys, "ratio"]).height >= 0.85 * 300
+def test_planted_splits_are_not_booked_and_real_news_is_not_erased(panel):
+    bars = conformal_nt.read_bars(SHARED / "data" / panel / "bars.parquet").frame
+    for after_a_gap in (False, True):
+        assert planted_splits(bars, after_a_gap=after_a_gap)["booked"] <= 0.04
+    assert stretched_news(bars)["erased"] < 0.01

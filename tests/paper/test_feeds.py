@@ -89,6 +89,45 @@ def test_an_answer_holds_for_the_jump_that_was_asked_about_and_not_for_the_next(
         feed.send(feed.through(210, closes))
 
 
+def with_a_mixed_jump(feed, bars, symbol, session):
+    halved = rescaled(bars, (symbol == SYMBOL) & (feed.dates[session] <= DATE), 0.5)
+    return halved.with_columns(volume=pl.when(symbol == SYMBOL, feed.dates[session] == DATE).then(5e6).otherwise(1e6))
+
+
+@pytest.mark.parametrize("verdict", ["real", "split"])
+def test_an_account_stops_before_a_mixed_jump_that_it_holds_and_remembers_the_answer(tmp_path, bars, verdict):
+    feed, answers = holding_two(tmp_path, bars.with_columns(volume=1e6)), tmp_path / "jumps.csv"
+    jumped = with_a_mixed_jump(feed, with_a_mixed_jump(feed, bars, "S04", 203), "S01", 205)
+    with refused(r"1 jump.*S01 -\d\d%"):
+        feed.send(feed.through(205, jumped))
+    assert conformal_nt.paper_status(feed.account).summary["last_session"] == str(feed.dates[204])
+
+    answers.write_text(f"timestamp,symbol,verdict\n{feed.dates[205]},S01,{verdict}\n")
+    feed.send(feed.through(205, jumped).head(-1), jumps=answers)
+    table = pl.read_csv(answers)
+    answers.unlink()
+    feed.send(feed.through(208, jumped))
+    feed.assert_equals_backtest(feed.through(208, jumped), jumps=table)
+    assert f"on {feed.dates[205]}" in conformal_nt.paper_report(feed.account).verdict
+
+
+def test_an_answer_overrules_a_repair_of_the_newest_session_but_of_no_earlier_one(tmp_path, bars):
+    feed = holding_two(tmp_path, bars.with_columns(volume=1e6))
+    halved = feed.through(203, rescaled(feed.bars, (SYMBOL == "S01") & (feed.dates[203] <= DATE), 0.5))
+    feed.send(halved)
+    answers = pl.DataFrame({"timestamp": feed.dates[202:204], "symbol": "S01", "verdict": "real"})
+    assert "1 answer(s) are about sessions that are final" in feed.send(halved, jumps=answers).messages[0]
+    feed.assert_equals_backtest(halved, jumps="real")
+
+
+def test_an_init_that_stops_at_a_jump_leaves_no_account_in_the_way(tmp_path, bars):
+    feed = holding_two(tmp_path, bars)
+    feed.write(feed.through(210, with_a_mixed_jump(feed, bars, "S01", 205)))
+    with refused("cannot show whether 1 jump"):
+        conformal_nt.paper_init(tmp_path / "other.db", feed.path, sizer="equal", **feed.options)
+    assert conformal_nt.paper_init(tmp_path / "other.db", feed.path, sizer="equal", jumps="real", **feed.options).fills
+
+
 @pytest.mark.parametrize("factor", [0.01, 1.1])
 def test_a_bad_bar_on_the_day_of_a_fill_is_replaced_when_it_is_corrected(tmp_path, bars, factor):
     feed = holding_two(tmp_path, bars)

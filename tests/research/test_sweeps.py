@@ -55,7 +55,7 @@ def test_the_choice_never_sees_the_holdout(tmp_path, steady_market):
     changed = pl.concat(
         [steady_market.filter(~later), conformal_nt.simulate_bars(12, 500, seed=5, churn=0).filter(later)]
     )
-    table = QUICK | {"mode": "study", "grid": {"data": [{"bars": steady_market}, {"bars": changed}]}}
+    table = QUICK | {"mode": "study", "jumps": "real", "grid": {"data": [{"bars": steady_market}, {"bars": changed}]}}
     run = conformal_nt.sweep(table, out=tmp_path, holdout="2001-05-01", jobs=1)
     one, other = (run.cells.filter(cell=f"data={number}").drop("cell") for number in (1, 2))
     assert one.drop("per_year").equals(other.drop("per_year"))

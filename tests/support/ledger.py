@@ -17,6 +17,8 @@ def check_books(run, bars, multipliers=None, bps=5.0, events=None, borrow_bps=No
     for date, symbol, repair, before, after in run.repairs.rows():
         if repair == "changes_of_scale":
             events[date, symbol] = after / before, 0
+        elif repair == "closes_unknown":
+            sessions[date] = [bar for bar in sessions[date] if bar["symbol"] != symbol]
         elif repair.startswith("opens") and after is None:
             next(bar for bar in sessions[date] if bar["symbol"] == symbol)["open"] = None
     borrow_bps = (0 if multipliers else 50) if borrow_bps is None else borrow_bps

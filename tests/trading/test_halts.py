@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import conformal_nt
+from tests.support.errors import refused
 from tests.support.ledger import check_books
 from tests.support.markets import QUICK, day, favouring, fills, rescaled, table, trade
 
@@ -29,7 +30,9 @@ def test_a_delisted_stock_is_closed_at_its_last_price_after_fifteen_sessions_and
 @pytest.mark.parametrize("missed", [14, 15, 40])
 def test_a_halt_costs_what_the_position_would_have_lost_and_open_labels_take_the_move(missed):
     bars = halted(missed, 5)
-    run = trade(bars, {"A": [1]}, horizon=missed + 4)
+    with refused(r"A -95% on"):  # closes alone cannot tell this from a split
+        trade(bars, {"A": [1]}, horizon=missed + 4)
+    run = trade(bars, {"A": [1]}, horizon=missed + 4, jumps="real")
     assert run.equity["equity"][-1] == pytest.approx(500)
     assert run.intervals["actual"][0] == pytest.approx(-0.95)
     assert run.actions.select("kind", "cash").rows() == [("halt", -9500)] * (missed >= 15)
@@ -73,12 +76,15 @@ def test_a_ticker_that_comes_back_after_more_than_a_year_has_no_history(steady_m
 def test_an_order_waits_for_its_symbols_next_trade_and_delays_no_other(halt):
     columns = {"close": [10, 10, 10, 20], "volume": [5] * 4} | halt
     bars = table(close={"A": [10] * 4, "B": columns["close"]}, volume={"A": [5] * 4, "B": columns["volume"]})
-    assert fills(trade(bars, {"A": [1], "B": [1]}, top_k=2)) == [(day(1), "A", 500, 10), (day(3), "B", 250, 20)]
+    assert fills(trade(bars, {"A": [1], "B": [1]}, top_k=2, jumps="real")) == [
+        (day(1), "A", 500, 10),
+        (day(3), "B", 250, 20),
+    ]
 
 
 def test_rows_that_only_repeat_the_last_price_are_missed_sessions():
     bars = table(close={"A": [100] * 23 + [5], "B": [10] * 24}, volume={"A": [9] * 3 + [0] * 20 + [9], "B": [9] * 24})
-    run = trade(bars, {"A": [1]}, horizon=23)
+    run = trade(bars, {"A": [1]}, horizon=23, jumps="real")
     assert fills(run) == [(day(1), "A", 100, 100), (day(17), "A", -100, 100)]
     assert run.equity["equity"][-1] == 500
 

@@ -186,7 +186,7 @@ def test_an_oracle_agrees_with_short_futures_held_across_rolls(market, selection
 def test_with_every_option_on_the_future_changes_no_forecast_weight_order_or_fee(market, tmp_path):
     other = conformal_nt.simulate_bars(12, 420, seed=9)
     options = QUICK | every_option(market, tmp_path) | {"max_volume_share": 0.002, "band": 0.005, "min_fee": 1}
-    options["sizers"] = "score,inverse-vol,relative-width"
+    options |= {"sizers": "score,inverse-vol,relative-width", "jumps": "real"}
     early = pl.col("timestamp") <= market["timestamp"][market.height * 2 // 3]
     whole = conformal_nt.compare(market, **options)
     joined_later = pl.read_csv(options["universe"], try_parse_dates=True).filter(

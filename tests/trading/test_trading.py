@@ -66,7 +66,7 @@ def test_the_books_agree_on_random_markets_with_holes(seed, futures):
     "options", [{}, {"calibrator": "cqr", "model": "gbm"}, {"calibrator": "regime", "schedule": "weekly"}]
 )
 def test_the_future_changes_no_forecast_interval_weight_or_order(market, options):
-    options = QUICK | options | {"sizers": "inverse-width,inverse-vol,relative-width,risk-budget"}
+    options = QUICK | options | {"sizers": "inverse-width,inverse-vol,relative-width,risk-budget", "jumps": "real"}
     early = pl.col("timestamp") <= market["timestamp"][market.height * 2 // 3]
     other = conformal_nt.simulate_bars(17, 420, seed=9).filter(~early)
     whole, changed, cut = (

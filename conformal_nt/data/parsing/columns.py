@@ -58,6 +58,7 @@ _USUAL = {
     "cash": "cash cashbalance",
     "currency": "currency ccy",
     "group": "group sector gicssector assetclass industry category class",
+    "verdict": "verdict answer",
     "ignore": "",
 }
 USUAL_NAMES = {column: names.split() for column, names in _USUAL.items()}

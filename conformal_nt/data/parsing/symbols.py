@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -60,6 +61,34 @@ def refuse_respellings(table: Table) -> None:
                 rare, usual = both["symbol"].value_counts().sort("count", "symbol")["symbol"]
                 rule = f"a symbol must have one spelling, and other rows have {usual!r}"
                 table.refuse(pl.col("symbol") == rare, "symbol", rule)
+
+
+def require_exact_symbols(table: str, named: Iterable[str], symbols: Collection[str], source: str) -> None:
+    """A table may name symbols that `source` lacks, but not ones that look like another spelling of those it has."""
+    named = set(named)
+    exact = {_plain(symbol): symbol for symbol in sorted(set(symbols) - named)}
+    rooted = {_root(symbol): symbol for symbol in exact.values()}
+    for symbol in sorted(named.difference(symbols)):
+        near = exact.get(_plain(symbol)) or exact.get(_root(symbol)) or rooted.get(_plain(symbol))
+        if near:
+            raise InputError(
+                f"{table} has {symbol!r}, and {source} has {near!r} instead. If they are one security, spell them "
+                f"alike; if not, leave {symbol!r} out"
+            )
+
+
+def _plain(symbol: str) -> str:
+    """Without its case, and with one mark between its parts."""
+    return re.sub(r"[-./_ ]+", ".", unicodedata.normalize("NFKC", symbol).casefold()).strip(".")
+
+
+def _root(symbol: str) -> str:
+    """Without its market. A single letter is a class of shares, unless it is one of the markets that have one.
+
+    >>> [_root(symbol) for symbol in ("NYSE:IBM", "IBM.US", "IBM US Equity", "VOD.L", "BRK.B")]
+    ['ibm', 'ibm', 'ibm', 'vod', 'brk.b']
+    """
+    return _plain(re.sub(r"^\w+:|(?:\.(?:[a-z]{2,}|[lnot])| [a-z]{2}(?: equity)?)$", "", symbol.casefold()))
 
 
 def as_spreadsheet_text(cells: pl.Expr) -> pl.Expr:

@@ -15,7 +15,6 @@ from conformal_nt.conformal.tails import Tail
 from conformal_nt.data.parsing.source import Source
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.market.jumps import Policy
 from conformal_nt.research.online.stream import Stream
 from conformal_nt.research.online.stream_tables import StreamTables
 from conformal_nt.settings.run import Settings
@@ -73,7 +72,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         train_window: int = USUAL.train_window,
         delisting_return: float = USUAL.delisting_return,
         drop_unmatched: bool = False,
-        jumps: Policy = None,
+        jumps: Source | None = None,
         columns: Sequence[str] = (),
         wide: bool = False,
     ) -> None:
@@ -112,7 +111,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         *,
         actual: Source | None = None,
         regime: Source | None = None,
-        jumps: Policy = None,
+        jumps: Source | None = None,
     ) -> pl.DataFrame: ...
 
     @overload
@@ -123,7 +122,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         *,
         actual: Source | None = None,
         regime: Source | None = None,
-        jumps: Policy = None,
+        jumps: Source | None = None,
     ) -> Any: ...
 
     def update(
@@ -133,7 +132,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         *,
         actual: Source | None = None,
         regime: Source | None = None,
-        jumps: Policy = None,
+        jumps: Source | None = None,
     ) -> Any:
         """Take in one new session or several, and return their intervals. After an error, nothing has been learnt.
 
@@ -146,10 +145,9 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
             actual: Labels, by the date of their forecast, in a column `actual`. Without bars, each is needed by the
                 update of the session on which it ends. Those that were used already are passed over.
             regime: The series' new values, if `fit` had one.
-            jumps: "real" or "splits", to answer for a jump in these bars that they cannot settle.
+            jumps: A table of answers, or "real" or "splits" for the jumps in these bars that they cannot settle.
         """
         check_is_fitted(self)
-        jumps = Settings.from_options({"jumps": jumps}).jumps
         intervals = self.stream_.update(predictions, bars, actual, regime, jumps)
         return _like(bars if predictions is None else predictions, intervals)
 
@@ -171,7 +169,9 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         params = self.fitted_params_
         objects = [name for name in ("calibrator", "quantile_model") if not isinstance(params[name], str)]
         plain = {name: getattr(self.stream_.settings, name) for name in params if name not in objects}
-        saved = {"panel_format": PANEL_FORMAT, "params": plain | {"groups": self.stream_.groups}, "objects": objects}
+        plain |= {"groups": self.stream_.groups, "jumps": self.stream_.settings.jump_policy}
+        answers = [(*jump, answer) for jump, answer in self.stream_.pipeline.market.judge.answers.items()]
+        saved = {"panel_format": PANEL_FORMAT, "params": plain, "objects": objects, "answers": answers}
         with replacing(path) as scratch:
             scratch.write_bytes(pack(saved | {"stream": self.stream_.get_state()}))
 
@@ -187,6 +187,7 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
         feed.set_state(saved["stream"]["feed"])
         loaded.stream_ = Stream(loaded._settings(), loaded._groups(), feed)
         loaded.stream_.set_state(saved["stream"])
+        loaded.stream_.pipeline.market.judge.answers = {(day, symbol): given for day, symbol, given in saved["answers"]}
         loaded.fitted_params_ = loaded.get_params(deep=False)
         return loaded
 

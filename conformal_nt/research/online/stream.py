@@ -14,11 +14,11 @@ from conformal_nt.data.panel import Panel, Rows
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.predictions import read_labels, read_predictions
 from conformal_nt.data.side_tables import read_series
-from conformal_nt.data.survey import answered_jumps, declared_jumps, require_settled
+from conformal_nt.data.survey import answer_and_survey, answers_for, read_answers, require_settled
 from conformal_nt.data.user_tables import UserTables
 from conformal_nt.days import date_of
 from conformal_nt.errors import InputError
-from conformal_nt.market.jumps import Policy, suspects
+from conformal_nt.market.jumps import in_doubt
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.pipeline.pipeline import Resolution
 from conformal_nt.research.online.stream_tables import StreamTables
@@ -39,7 +39,9 @@ class Stream(Stateful):
         tables = UserTables()
         tables.has_quantiles = feed.has_quantiles
         instruments = Instruments(usual_instrument(settings, futures=feed.futures), {})
-        self.pipeline = make_pipeline(settings, tables, instruments, has_bars=feed.has_bars, user_data=feed)
+        self.pipeline = make_pipeline(
+            Inputs(settings, tables=tables), instruments, has_bars=feed.has_bars, user_data=feed
+        )
         self.last_day: int | None = None
         self.unlabelled: set[int] = set()  # without bars, the days whose labels have yet to be given
 
@@ -67,10 +69,10 @@ class Stream(Stateful):
         dated, panel = first_rows(inputs, dated), inputs.panel
 
         stream = cls(settings, groups, feed)
-        stream.pipeline.market.judge.declared = declared_jumps(settings.jumps, panel or ())
+        stream.pipeline.market.judge.answers = answers_for(panel, settings)
         journal = stream._take_in(dated, panel, _own_labels(dated))
         if panel:
-            require_settled(suspects(journal.jumps), panel.name, panel.futures)
+            require_settled(in_doubt(journal.jumps), panel.name, panel.futures)
         listings = stream.pipeline.market.listings
         for day in stream.pipeline.days:  # for the table alone: no interval has seen these
             journal.add_labels(Resolution(day, feed.own_labels(day, listings.symbols), None), listings.by_name)
@@ -82,7 +84,7 @@ class Stream(Stateful):
         bars: Source | None,
         actual: Source | None,
         regime: Source | None,
-        jumps: Policy,
+        jumps: Source | None,
     ) -> pl.DataFrame:
         """The intervals of the new dates."""
         feed, pipeline, inputs = self.feed, self.pipeline, Inputs(self.settings, groups=self.groups)
@@ -104,7 +106,9 @@ class Stream(Stateful):
             panel, recent = feed.continuing(loaded)
             dated = later_rows(inputs, dated, panel, pipeline)
             check_recent_months(inputs, dated, loaded, panel)
-            answered_jumps(pipeline.market, panel, jumps or self.settings.jumps, {})
+            now = self.settings.replace(jumps=jumps)
+            answers = {**pipeline.market.judge.answers, **read_answers(now, panel.symbols, panel.name)}
+            answer_and_survey(pipeline.market, panel, answers, now.jump_policy or self.settings.jump_policy)
             for late in late_exits(loaded.frame, feed.recent):
                 pipeline.market.state_exit(*late)
             feed.unpriced = loaded.unpriced

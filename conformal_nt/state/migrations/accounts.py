@@ -140,6 +140,7 @@ def set_the_bound_apart(connection: sqlite3.Connection) -> None:
     for day, symbol in connection.execute("SELECT day, symbol FROM bars ORDER BY day"):
         days[symbol] = [*days[symbol][-1:], day]
     connection.execute("REPLACE INTO facts VALUES ('last_bar_days', ?)", (json.dumps(days),))
+    connection.execute("""UPDATE facts SET json = replace(json, '"splits"]', '"split"]') WHERE name = 'answers'""")
 
 
 STEPS = [hold_real_units, set_the_bound_apart]

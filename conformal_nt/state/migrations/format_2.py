@@ -30,6 +30,13 @@ def tell_stated_exits(market: Tree) -> Tree:
     return market | {"size": size, "stated_exit": market["exit_return"], "announced": {}}
 
 
+def follow_own_bars(market: Tree) -> Tree:
+    """Version 2 kept each symbol's moves and ranges by session."""
+    values = np.array([market[name]["values"].T for name in ("moves", "ranges", "volumes")])
+    counts = np.full(values.shape[1], market["moves"]["session"], np.int64)
+    return market | {"own_bars": {"values": np.ascontiguousarray(values), "counts": counts}}
+
+
 def follow_gain_and_size(labels: Tree) -> Tree:
     """Version 1 compounded, and kept a sum of returns for the windows in which it could not."""
     gain = np.where(np.isnan(labels["growth"]), labels["total"], labels["growth"] - 1)
@@ -52,7 +59,7 @@ def keep_one_measure(budget: Tree) -> Tree:
 
 
 STEPS: dict[str, list[Callable[[Tree], Tree]]] = {
-    "market": [tell_stated_exits],
+    "market": [tell_stated_exits, follow_own_bars],
     "labels": [follow_gain_and_size],
     "schedule": [remember_the_last_turns],
     "risk budget": [keep_one_measure],

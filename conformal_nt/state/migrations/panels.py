@@ -19,4 +19,4 @@ def upgraded_panel(saved: Tree, name: object) -> Tree:
     pl.read_parquet(feed["recent"].tobytes()).with_columns(**added).write_parquet(seen)
     feed = feed | {"label_size": 0.0, "were_late": False, "unpriced": []}
     feed["recent"] = np.frombuffer(seen.getvalue(), np.uint8)
-    return saved | {"stream": saved["stream"] | {"feed": feed}}
+    return saved | {"answers": [], "stream": saved["stream"] | {"feed": feed}}
