@@ -1,4 +1,4 @@
-"""The two ways a job can fail, and how their messages name an option."""
+"""The two ways a job can fail, and how their messages name an option or a count."""
 
 # Characters for private use, which no text of a user's has a reason to hold.
 _AROUND, _BETWEEN = "\uf8f0", "\uf8f1"
@@ -27,6 +27,14 @@ def option(name: str, value: str | float | None = None) -> str:
     else:
         spellings = f"{flag(name)} {value:.12g}", f"{name}={value:.12g}"
     return _AROUND + _BETWEEN.join(spellings) + _AROUND
+
+
+def counted(count: int, thing: str) -> str:
+    """
+    >>> counted(1, "date"), counted(1200, "position")
+    ('1 date', '1,200 positions')
+    """
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
 class Failure(Exception):

@@ -15,6 +15,7 @@ from conformal_nt.days import date_of
 from conformal_nt.errors import InputError, option
 
 MOST_DAYS_MISSING = 10
+LEAST_PRICED = 0.6  # a weekday index against coins has 69% of their days
 
 
 class Benchmark(NamedTuple):
@@ -23,6 +24,8 @@ class Benchmark(NamedTuple):
     name: str
     returns: Floats
     traded: Floats | float = 0.0
+    is_priced: Bools | None = None
+    """Whether it has a price on each period's last day; None if it always has."""
 
 
 def equally(cells: Cells, row: int, is_eligible: Bools | bool = True) -> Allocation:
@@ -80,10 +83,24 @@ def own_benchmark(cells: Cells, inputs: Inputs) -> Callable[[Ints, Ints, Floats]
                 f"{date_of(starts[0])} to {date_of(ends[-1])}. Narrow the run with {option('start')} and "
                 f"{option('end')}"
             )
-        first, last = (levels.take(np.maximum(days.searchsorted(at, "right") - 1, 0)) for at in (starts, ends))
-        return Benchmark(f"benchmark {name}", last / first - 1 + (risk_free if is_future else 0.0))
+        before, newest = (np.maximum(days.searchsorted(at, "right") - 1, 0) for at in (starts, ends))
+        age = ends - days.take(newest)
+        if inputs.benchmark is not None and len(ends):
+            _require_most_sessions(name, ends, age)
+        returns = levels.take(newest) / levels.take(before) - 1 + (risk_free if is_future else 0.0)
+        return Benchmark(f"benchmark {name}", returns, is_priced=age <= 0 if (age > 0).any() else None)
 
     return between
+
+
+def _require_most_sessions(name: str, days: Ints, age: Ints) -> None:
+    """`age` is that of the benchmark's last price, on each of the `days` on which the run is measured."""
+    if (age <= 0).mean() < LEAST_PRICED or age.max() > MOST_DAYS_MISSING:
+        longest = int(age.argmax())
+        raise InputError(
+            f"{option('benchmark')}: {name} skips sessions. It has no price on {(age > 0).sum():,} of the run's "
+            f"{len(days):,} dates, and none for {age[longest]} days up to {date_of(days[longest])}. Give a daily series"
+        )
 
 
 def _from_labels(name: str, days: Ints, labels: Floats, starts: Ints) -> Benchmark:

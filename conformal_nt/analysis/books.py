@@ -68,7 +68,7 @@ def book_results(
     periods = Periods(
         days[1:], cells.sizers, *until_ruin(np.diff(value, axis=0) / before + cost, cost),
         daily(fills, pl.col("value")) / before, risk_free, benchmark.returns, sessions_per_year, cells.horizon,
-        benchmark.traded, benchmark.name,
+        benchmark.traded, benchmark.name, benchmark.is_priced,
     )  # fmt: skip
     pressure = daily(fills, pl.col("value") * pl.col("pressure")) / before
     short_profit = np.array([mark.short_profit for mark in journal.marks]).reshape(value.shape)

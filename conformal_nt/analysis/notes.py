@@ -10,6 +10,7 @@ from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.performance import Periods
 from conformal_nt.data.survey import described
 from conformal_nt.days import date_of
+from conformal_nt.errors import counted
 from conformal_nt.market.jumps import Answers, Jump, concluded
 from conformal_nt.pipeline.journal import Journal
 from conformal_nt.settings.run import Settings
@@ -26,6 +27,11 @@ def notes_on(cells: Cells, settings: Settings, periods: Periods | None) -> Itera
         yield "This calibrator gives every symbol the same width, so inverse-width is equal weight."
     if periods and not periods.is_long_enough:
         yield "The window is under half a year, so nothing is annualised."
+    if periods and (is_priced := periods.benchmark_is_priced) is not None:
+        yield (
+            f"The benchmark has no price on {counted(int((~is_priced).sum()), 'date')} of the run, so beta, alpha and "
+            "the tracking error are measured between the dates that it has."
+        )
     if settings.predictions is not None:
         yield "These are your own predictions. If their model was chosen on these dates, they are not out of sample."
 

@@ -31,6 +31,8 @@ class Periods:
     per_horizon: int
     benchmark_traded: Floats | float = 0.0
     benchmark_name: str = UNIVERSE
+    benchmark_is_priced: Bools | None = None
+    """At the end of each period; None if it always is."""
 
     @property
     def net(self) -> Floats:
@@ -56,6 +58,14 @@ class Periods:
         sizers = pl.Series("sizer", names).gather(np.tile(np.arange(len(names)), len(days)))
         values = (pl.Series(name, grid.ravel()) for name, grid in columns.items())
         return pl.DataFrame([dates(days.repeat(len(names))), sizers, *values])
+
+    def beside_the_benchmark(self, returns: Floats) -> tuple[Floats, Floats]:
+        """The excess of `returns` and the benchmark's, over the stretches between the benchmark's own prices."""
+        both = np.array([returns, self.benchmark, self.risk_free])
+        if self.benchmark_is_priced is not None and len(returns):
+            firsts = np.append(True, self.benchmark_is_priced[:-1]).nonzero()[0]
+            both = np.multiply.reduceat(1 + both, firsts, axis=1) - 1
+        return both[0] - both[2], both[1] - both[2]
 
     def where(self, kept: Bools) -> Self:
         arrays: dict[str, Any] = {
@@ -111,9 +121,9 @@ def measures(returns: Floats, periods: Periods) -> dict[str, float]:
     yearly = periods.per_year if periods.is_long_enough and len(returns) > 1 else np.nan
     total = float(growth(returns)[-1])
     for_ratios = yearly if total > 1e-12 else np.nan
-    excess, benchmark_excess = returns - periods.risk_free, periods.benchmark - periods.risk_free
+    excess, (paired, benchmark_excess) = returns - periods.risk_free, periods.beside_the_benchmark(returns)
     downside = float(np.sqrt(np.mean(np.minimum(excess, 0) ** 2)))
-    active, beta = returns - periods.benchmark, beta_of(excess, benchmark_excess)
+    active, beta, thinned = paired - benchmark_excess, beta_of(paired, benchmark_excess), len(paired) / len(returns)
 
     def spread(values: Floats) -> float:
         return float(values.std(ddof=1) * yearly**0.5) if len(values) > 1 else np.nan
@@ -126,10 +136,10 @@ def measures(returns: Floats, periods: Periods) -> dict[str, float]:
         "volatility": spread(returns),
         "max_drawdown": float(drawdown(returns).min()),
         "win_rate": float((returns > 0).mean()),
-        "alpha": float((excess.mean() - beta * benchmark_excess.mean()) * for_ratios),
+        "alpha": float((paired.mean() - beta * benchmark_excess.mean()) * for_ratios * thinned),
         "beta": beta if for_ratios > 0 else np.nan,
-        "tracking_error": spread(active),
-        "information_ratio": float(sharpe(active, for_ratios)),
+        "tracking_error": spread(active) * thinned**0.5,
+        "information_ratio": float(sharpe(active, for_ratios * thinned)),
     }
 
 

@@ -71,15 +71,15 @@ class Tracks:
         gross, cost = self._gross_and_cost(followed)
         starts, ends = cells.days[followed.rows], self._end_days(followed.rows, followed.last_rows)
         if own := own_benchmark(cells, self.inputs):
-            name, benchmark, traded = own(starts, ends, followed.risk_free)
+            name, benchmark, traded, is_priced = own(starts, ends, followed.risk_free)
         else:
             universe = self.follow([self._equally(decision.row) for decision in cells.decisions], 1.0)
-            name, traded = UNIVERSE, universe.traded[:, 0]
+            name, traded, is_priced = UNIVERSE, universe.traded[:, 0], None
             benchmark = (universe.earned + universe.interest)[:, 0] - self.settings.cost_rate * traded
         per_horizon = 1 if self.on_labels else self.settings.tranches
         periods = Periods(
             ends, cells.sizers, gross, cost, followed.traded, followed.risk_free, benchmark,
-            self._per_year(followed), per_horizon, traded, name,
+            self._per_year(followed), per_horizon, traded, name, is_priced,
         )  # fmt: skip
         return periods, followed
 

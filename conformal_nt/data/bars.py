@@ -26,7 +26,9 @@ BAR_VALUES = (
     *("delisting_return", "delisting_delay"),
 )
 _FIELDS = tuple(dict.fromkeys(("close", *BAR_VALUES, *ACTIONS, *RETURNS)))
-_CRSP, _NEXT_FACTOR = "\0crsp", "\0factor"  # what a vendor's layout means, kept until its numbers are parsed
+# What a vendor's layout means, kept until its numbers are parsed.
+_CRSP, _IN_LOTS, _NEXT_FACTOR, _DIVIDEND_AHEAD = "\0crsp", "\0lots", "\0factor", "\0dividend"
+_CHINESE_LOT, _JPX_OVERLAP = 100, 3
 _ADJUSTMENT = (
     r"adj.*(fac|ratio|coef|mult|clos|pr)|(cum|price|[hq]fq).*fac|^factor$|facpr|^(ajex|trf|retx|dlyretx)|[hq]fq|复权"
     r"|tot.*ret|split|^(?!expected).*div(idend|amt|cash)(?!.*(yield|date))"
@@ -77,7 +79,7 @@ def read_bars_after(
     """
     log = Loaded.of(source)
     table = read_rows(source, options, log, lambda table, date: _pick(table, date, options, log), text=("contract",))
-    table = _on_their_own_dates(_in_canonical_terms(table, log), log, seen, were_late)
+    table = _on_their_own_dates(_in_canonical_terms(table, log, seen), log, seen, were_late)
     table = table.holding(with_unpriced_actions(table.frame, seen, unpriced))
     log.unpriced.extend(unpriced_actions(table.frame))
     table = with_actions_on_bars(table)
@@ -111,6 +113,8 @@ def _pick(table: Table, date: str, options: ReadOptions, log: Loaded) -> Table:
         if not total_return and not columns.keys() & {"adj_close", "backadj_close", "previous_close"}:
             if {"securitiescode", "adjustmentfactor"} <= names.keys() and "split" not in columns:
                 columns[_NEXT_FACTOR] = names["adjustmentfactor"]
+                if "expecteddividend" in names and "dividend" not in columns:
+                    columns[_DIVIDEND_AHEAD] = names["expecteddividend"]
             _refuse_adjustments(table, [name for name in names.values() if name not in columns.values()])
         table = with_symbol(table, date, columns, options, log)
     else:
@@ -118,6 +122,8 @@ def _pick(table: Table, date: str, options: ReadOptions, log: Loaded) -> Table:
     frame = table.frame
     if crsp:
         frame = frame.with_columns(pl.lit(1.0).alias(_CRSP))
+    if "tscode" in names and spelling(columns.get("volume", "")) == "vol":
+        frame = frame.with_columns(pl.lit(1.0).alias(_IN_LOTS))
     if "close" not in table.names:
         log.note("The adjusted close is the only close, so it is used alone: other prices may not be on its scale.")
         frame = frame.drop("open", "high", "low", *ACTIONS, *RETURNS, strict=False).rename({"adj_close": "close"})
@@ -137,17 +143,28 @@ def _refuse_adjustments(table: Table, unread: list[str]) -> None:
             )
 
 
-def _in_canonical_terms(table: Table, log: Loaded) -> Table:
+def _in_canonical_terms(table: Table, log: Loaded, seen: pl.DataFrame) -> Table:
     frame, close = table.frame, pl.col("close")
     if _CRSP in table.names:  # a minus marks the midpoint of bid and ask, and zero means no price
         crsp = pl.col(_CRSP).is_not_null()
         log.record("midpoint_signs_removed", frame.filter(crsp, close < 0), close, -close)
         frame = frame.with_columns(close=pl.when(crsp).then(close.abs().replace(0, None)).otherwise(close))
-    if _NEXT_FACTOR in table.names:  # JPX gives the price's factor on the last day before the split
+    if _IN_LOTS in table.names:  # Tushare counts the mainland's volume in lots
+        in_lots = pl.col(_IN_LOTS).is_not_null() & pl.col("symbol").str.contains(r"\.(?:SH|SZ|BJ)$")
+        frame = frame.with_columns(pl.col("volume") * pl.when(in_lots).then(_CHINESE_LOT).otherwise(1))
+    if _NEXT_FACTOR in table.names:  # JPX gives a split's factor one session early, and a dividend two
+        if seen.height and frame["timestamp"].min() > seen["timestamp"].unique().sort().tail(_JPX_OVERLAP)[0]:
+            raise InputError(
+                f"{log.name}: JPX states splits and dividends on the rows before them, so include the last "
+                f"{_JPX_OVERLAP} sessions that have been taken in"
+            )
         table.refuse(pl.col(_NEXT_FACTOR) <= 0, _NEXT_FACTOR, "an adjustment factor must be positive")
         split = (1 / pl.col(_NEXT_FACTOR)).round_sig_figs(6).shift().over("symbol", order_by="timestamp")
         frame = frame.with_columns(split=pl.coalesce(split, pl.col("^split$"), 1.0))
-    return table.holding(frame.drop(_CRSP, _NEXT_FACTOR, strict=False))
+    if _DIVIDEND_AHEAD in table.names:
+        dividend = pl.col(_DIVIDEND_AHEAD).shift(2).over("symbol", order_by="timestamp")
+        frame = frame.with_columns(dividend=pl.coalesce(dividend, pl.col("^dividend$")))
+    return table.holding(frame.drop(_CRSP, _IN_LOTS, _NEXT_FACTOR, _DIVIDEND_AHEAD, strict=False))
 
 
 def _on_their_own_dates(table: Table, log: Loaded, seen: pl.DataFrame, were_late: bool) -> Table:

@@ -9,25 +9,35 @@ from decimal import Decimal
 
 import polars as pl
 
-from conformal_nt.data.parsing.columns import match_columns, missing_column, spelling
+from conformal_nt.data.parsing.columns import candidates, is_named_by_user, match_columns, missing_column, spelling
+from conformal_nt.data.parsing.meanings import (
+    column_of_words,
+    refuse_several,
+    refuse_units,
+    side_column,
+    with_signs,
+    words,
+)
 from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
-from conformal_nt.data.parsing.opening import open_one
-from conformal_nt.data.parsing.source import Source
+from conformal_nt.data.parsing.opening import only_table, open_tables
+from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import as_text, with_labels
 from conformal_nt.data.parsing.table import LINE, Table
-from conformal_nt.errors import InputError, option
+from conformal_nt.errors import InputError, counted, option
 from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
-LONG, SHORT = ["long", "l", "buy", "b", "bought"], ["short", "s", "sell", "sold", "sell short"]
 _CURRENCIES = "usd|eur|gbp|chf|jpy|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|brl|inr|cny|usdt|usdc"
 _CASH = (
     rf"^\W*(?:(?:{_CURRENCIES}|total|net|free|settled)\W+)?(?:cash|bargeld|barbestand|liquidités|efectivo)"
     rf"(?:\W*$|\W+(?:balance|and|cash|money|sweep|total|{_CURRENCIES})\b)"
 )
 _TOTAL = r"^\W*(?:(?:sub|grand)\W*)?(?:totals?|sum|summe|gesamt)(?:$|[\s:])|\s(?:sub)?totals?\W*$"
-_HOLDING_PERIOD = re.compile("term|period|gain")  # whose values are long and short too
 _OTHER_SYMBOLS = ("financialinstrument", "contract", "coin", "market", "wertpapier")
-_SIDE_OR_KIND = ("type", "positiontype", "position")
+_OF_TRADES = re.compile(
+    r"(?:trade|settle(?:ment)?|transaction|activity|run|exec(?:ution)?|order|fill)(?:date|time|type|id|price)"
+    r"|action|activity|transaction|transcode|buysell|filled(?:qty|quantity)?|tprice|proceeds|netamount"
+)
+_HEADING_OF_TRADES = r"\b(?:trades|transactions?|activity|orders|executions|history)\b"
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,8 @@ class Holdings:
     cash: float
     other_rows: list[str]
     """Those with a value and no quantity, such as pending activity."""
+    notes: list[str]
+    """What was understood, and what was passed over."""
 
 
 def read_holdings(
@@ -49,23 +61,60 @@ def read_holdings(
     """
     if cash is not None and not math.isfinite(cash):
         raise InputError(f"{option('cash')} must be a finite number; the value is {cash}")
-    given = open_one(source, options)
+    log = Loaded.of(source)
+    given = only_table(open_tables(source, options, log, lambda table: _may_be_positions(table, options)), log)
+    if sign := _sign_of_trades(given, options):
+        raise InputError(f"{given.name}: this looks like a list of trades, and not of positions: {sign}")
     table = _with_kinds(_with_amounts(_canonical(_one_level(given), options), options), symbols)
     held = with_labels(table.holding(table.frame.filter(kind="position")), "symbol")
-    _require_one(table.holding(table.frame.filter(pl.col("kind") != "total")), "account", "Keep the rows of one.")
-    counted = (pl.col("kind") == "cash") & (cash is None) | pl.col("symbol").is_in(list(symbols))
-    _require_one(
-        table.holding(table.frame.filter(counted)), "currency", f"Convert the cash, and give it with {option('cash')}."
-    )
+    refuse_several(table.holding(table.frame.filter(pl.col("kind") != "total")), ["account"], "Keep the rows of one.")
+    is_counted = (pl.col("kind") == "cash") & (cash is None) | pl.col("symbol").is_in(list(symbols))
+    advice = f"Convert the cash, and give it with {option('cash')}."
+    refuse_several(table.holding(table.frame.filter(is_counted)), ["currency"], advice)
     other_rows = with_labels(table.holding(table.frame.filter(kind="other")), "symbol").frame["symbol"].to_list()
-    return Holdings(table.name, _positions(held), _cash(table) if cash is None else cash, other_rows)
+    positions, cash = _positions(held), _cash(table) if cash is None else cash
+    shorts, amount = sum(units < 0 for units in positions.values()), f"{cash:,.2f}".removesuffix(".00")
+    understood = f"Read {counted(len(positions), 'position')}, {shorts} short, and {amount} in cash."
+    return Holdings(table.name, positions, cash, other_rows, [understood, *log.notes])
+
+
+def _may_be_positions(table: Table, options: ReadOptions) -> bool:
+    # An Interactive Brokers statement starts each line with the name of its section.
+    is_another_section = table.names[1:2] == ["Header"] and "position" not in table.names[0].lower()
+    has_symbols = candidates(table.names, "symbol", options) or {*map(spelling, table.names)} & {*_OTHER_SYMBOLS}
+    return bool(has_symbols) and not is_another_section and not _sign_of_trades(table, options)
+
+
+def _sign_of_trades(table: Table, options: ReadOptions) -> str | None:
+    """Trades add up to a position only from the account's first day, which nothing shows."""
+    names = [name for name in table.names if not is_named_by_user(name, options)]
+    of_trades = [name for name in names if _OF_TRADES.fullmatch(spelling(name))]
+    for name in candidates(names, "timestamp", options):
+        stamps = words(table, name).drop_nulls()
+        if stamps.n_unique() > 1 or (
+            len(stamps) and column_of_words(table, table.names, ["buy", "sell", "bot", "sld"])
+        ):
+            of_trades.append(name)
+    if of_trades:
+        ignored = ",".join(f"ignore={name.strip()}" for name in dict.fromkeys(of_trades))
+        return (
+            f"it has the column {of_trades[0].strip()!r}. Export the positions instead. If each row is an open "
+            f"position, pass {option('columns', ignored)}."
+        )
+    if re.search(_HEADING_OF_TRADES, table.heading.lower()) and not re.search(
+        "position|holding", table.heading.lower()
+    ):
+        return f"it is headed {table.heading[:60]!r}. Export the positions instead."
+    if table.names[1:2] == ["Header"] and re.search(_HEADING_OF_TRADES, table.names[0].lower()):
+        return f"its section is {table.names[0]!r}. Export the positions instead."
+    return None
 
 
 def _one_level(table: Table) -> Table:
     """A statement may list each position, and then the lots that make it up."""
     for name in table.names:
         if spelling(name) in ("levelofdetail", "datadiscriminator"):
-            level = as_text(table, name).str.strip_chars().str.to_lowercase().fill_null("")
+            level = words(table, name).fill_null("")
             if "summary" in level:
                 return table.holding(table.frame.filter(level != "lot"))
     return table
@@ -73,35 +122,30 @@ def _one_level(table: Table) -> Table:
 
 def _canonical(table: Table, options: ReadOptions) -> Table:
     """The columns that matter under their own names, null where the file has none, and each row's other `words`."""
-    found = match_columns(table.name, table.names, ["symbol", "side", "currency", "close"], options)
+    found = match_columns(table.name, table.names, ["symbol", "currency", "close"], options)
     for name in table.names:
         if spelling(name) in _OTHER_SYMBOLS:
             found.setdefault("symbol", name)
     free = [name for name in table.names if name not in found.values()]
-    words = [name for name in free if not holds_numbers(table.frame[name])]
-    for name in words:
-        if "side" not in found and not _HOLDING_PERIOD.search(spelling(name)) and "short" in _lower(table, name):
-            if spelling(name) not in _SIDE_OR_KIND:
-                raise InputError(
-                    f"{table.name}: {name!r} says that some rows are short. If that is the side of the position, pass "
-                    f"{option('columns', f'side={name}')}; if not, {option('columns', f'ignore={name}')}."
-                )
-            table = table.holding(table.frame.with_columns(_lower(table, name).replace(["cash", "margin"], None)))
-            found["side"] = name
-    free = [name for name in free if name != found.get("side") and not (name in words and spelling(name) == "position")]
+    if side := side_column(table, free, options):
+        found["side"] = side
+    free = [
+        name for name in free if name != side and (spelling(name) != "position" or holds_numbers(table.frame[name]))
+    ]
     found |= match_columns(table.name, free, ["quantity", "market_value", "cash"], options)
     if account := next((name for name in free if spelling(name) in ("account", "accountnumber", "accountid")), None):
         found["account"] = account
     for column in ("symbol", "quantity"):
         if column not in found:
             raise missing_column(table.name, column, table.names)
+    refuse_units(table, (found[column] for column in ("quantity", "market_value", "cash") if column in found))
     columns = [
         as_text(table, found[column]).str.strip_chars().replace("", None).alias(column)
         if column in found
         else pl.repeat(None, len(table.frame), dtype=pl.String, eager=True).alias(column)
         for column in ("symbol", "quantity", "market_value", "cash", "close", "side", "currency", "account")
     ]
-    texts = [_lower(table, name) for name in table.names if table.frame.schema[name] == pl.String]
+    texts = [words(table, name) for name in table.names if table.frame.schema[name] == pl.String]
     frame = pl.DataFrame([table.frame[LINE], *columns])
     return table.holding(frame.with_columns(words=pl.concat_list([pl.lit(None, pl.String), *texts])))
 
@@ -162,14 +206,9 @@ def _with_kinds(table: Table, symbols: Collection[str]) -> Table:
 
 
 def _positions(table: Table) -> dict[str, Decimal]:
-    side, quantity = pl.col("side").str.to_lowercase(), pl.col("quantity")
-    table.refuse(~side.is_in(LONG + SHORT) & (quantity != 0), "side", "a side is long or short, or buy or sell")
-    table.refuse(side.is_in(LONG) & (quantity < 0), "quantity", "the side is long, but the quantity is negative")
+    table, quantity = with_signs(table, "quantity"), pl.col("quantity")
     rule, advice = "the value is negative, but the quantity is not", "Write a short as a negative quantity."
-    table.refuse(side.is_null() & (quantity > 0) & (pl.col("market_value") < 0), "market_value", rule, advice)
-    table = table.holding(
-        table.frame.with_columns(pl.when(side.is_in(SHORT)).then(-quantity.abs()).otherwise(quantity))
-    )
+    table.refuse(pl.col("side").is_null() & (quantity > 0) & (pl.col("market_value") < 0), "market_value", rule, advice)
     is_hedged = (quantity > 0) & (quantity.min().over("symbol") < 0)
     table.refuse(is_hedged, "quantity", "the symbol is both long and short", "Put the net position in one row.")
     positions: dict[str, Decimal] = defaultdict(Decimal)
@@ -196,13 +235,3 @@ def _cash(table: Table) -> float:
             f"{table.name}: there is no cash. Add a row whose symbol is Cash, or give it with {option('cash')}."
         )
     return float(found.pop())
-
-
-def _require_one(table: Table, column: str, advice: str) -> None:
-    values = table.frame[column].str.to_uppercase()
-    rule = f"the holdings must have one {column}, and an earlier row has another"
-    table.refuse(values != values.forward_fill().shift(), column, rule, advice)
-
-
-def _lower(table: Table, name: str) -> pl.Series:
-    return as_text(table, name).str.strip_chars().str.to_lowercase()

@@ -58,12 +58,17 @@ def panel_of(bars: pl.DataFrame, name: str, has_contracts: bool) -> Panel:
 def read_tables(inputs: Inputs, past_rates: Sequence[tuple[int, float]] = ()) -> dict[str, Loaded]:
     """Read the tables by symbol into `inputs`, and give the dated ones by option."""
     settings = inputs.settings
-    if settings.groups is not None:
-        inputs.groups = read_groups(settings.groups, settings)
-    if settings.contracts is not None:
-        inputs.multipliers = read_contracts(settings.contracts, settings)
-    if settings.instruments is not None:
-        inputs.terms = read_instruments(settings.instruments, settings)
+
+    def by_symbol[T](role: str, read: Callable[[Source, Settings, Loaded], T]) -> T | None:
+        if role not in settings.tables:
+            return None
+        log = Loaded.of(settings.tables[role])
+        table = read(settings.tables[role], settings, log)
+        inputs.take(role, log)
+        return table
+
+    inputs.groups, inputs.multipliers = by_symbol("groups", read_groups), by_symbol("contracts", read_contracts)
+    inputs.terms = by_symbol("instruments", read_instruments) or {}
     readers = {
         "predictions": read_predictions,
         "features": read_features,

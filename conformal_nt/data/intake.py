@@ -23,9 +23,10 @@ from conformal_nt.data.guards import (
 from conformal_nt.data.inputs import Inputs, panel_of, read_tables, use_tables
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, Source
+from conformal_nt.data.parsing.symbols import require_exact_symbols
 from conformal_nt.data.survey import answers_for
 from conformal_nt.days import date_of
-from conformal_nt.errors import InputError, option
+from conformal_nt.errors import InputError, counted, option
 from conformal_nt.forecast.history import DEPTH
 from conformal_nt.pipeline.pipeline import Pipeline
 from conformal_nt.settings.run import Settings
@@ -87,6 +88,8 @@ def later_rows(
     """As `first_rows`, for the rows and bars that are `new` to `pipeline`. Without bars, give its labels' size."""
     known_symbols = pipeline.market.listings.slot
     checked = _matched(inputs, fresh, new, known_symbols)
+    if new:
+        _require_exact_symbols(inputs, fresh, {*new.symbols, *known_symbols}, new.name)
     if new and "features" in fresh:
         _require_a_symbol(fresh["features"], {*new.symbols, *known_symbols}, new.name)
     if "predictions" in checked:
@@ -134,11 +137,17 @@ def in_first_form(dated: Dated, has_quantiles: bool, features: Sequence[str] | N
 
 def require_some_symbols(inputs: Inputs, dated: Dated, symbols: Collection[str], source: str) -> None:
     """A table that names none of the `symbols` of `source` is of another market, or spells them otherwise."""
+    _require_exact_symbols(inputs, dated, symbols, source)
     for role in ("predictions", "features", "universe"):
         if role in dated:
             _require_a_symbol(dated[role], symbols, source)
     if inputs.settings.instruments is not None and inputs.terms.keys().isdisjoint(symbols):
         raise InputError(f"{option('instruments')}: it gives terms for no symbol of {source}")
+    if unused := sorted(inputs.terms.keys() - set(symbols)):
+        inputs.notes.append(
+            f"The instruments have {counted(len(unused), 'symbol')} with no bars, whose terms are not used: "
+            f"{', '.join(unused[:5])}{', ...' if len(unused) > 5 else ''}."
+        )
 
 
 def require_all(symbols: Iterable[str], source: str, listed: Mapping[str, Any] | None, name: str, what: str) -> None:
@@ -173,6 +182,12 @@ def check_against_outcomes(dated: Dated, panel: Panel | None, settings: Settings
             check_features(loaded, panel, settings.horizon)
         elif panel and role in ("regime", "risk_free"):
             check_span(loaded, panel)
+
+
+def _require_exact_symbols(inputs: Inputs, dated: Dated, symbols: Collection[str], source: str) -> None:
+    require_exact_symbols(option("instruments"), inputs.terms, symbols, source)
+    if universe := dated.get("universe"):
+        require_exact_symbols(universe.name, universe.frame["symbol"].unique(), symbols, source)
 
 
 def _require_a_symbol(table: Loaded, symbols: Collection[str], source: str) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from conformal_nt.data.parsing.columns import is_known, match_columns
+from conformal_nt.data.parsing.columns import is_known, is_named_by_user, match_columns, spelling
 from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol, without_missing
 from conformal_nt.data.parsing.runlog import best_predictions, registry_of
 from conformal_nt.data.parsing.source import Loaded, Source, name_of
@@ -59,8 +59,23 @@ def read_labels(source: Source, options: ReadOptions = DEFAULT_READING) -> Loade
 def _long(source: Source, table: Table, date: str, fields: tuple[str, ...], options: ReadOptions, log: Loaded) -> Table:
     """A row for each date and symbol, from a long table, a wide one, or a pandas Series that is indexed by both."""
     columns = match_columns(table.name, table.names, fields, options)
+    date = _date_of_the_forecast(table, date, options, log)
     if getattr(source, "ndim", 2) == 1 and len(table.names) > 2 and not is_known(table.names[-1]):
         columns = {fields[0]: table.names[-1]}
     if fields[0] not in columns:
         return stacked(table, date, fields, options, log)
     return with_symbol(table, date, columns, options, log)
+
+
+def _date_of_the_forecast(table: Table, date: str, options: ReadOptions, log: Loaded) -> str:
+    """In Nixtla's cross-validation, `ds` is the date of the outcome, and the forecast was made on `cutoff`."""
+    cutoff = next((name for name in table.names if spelling(name) == "cutoff"), None)
+    if cutoff is None or spelling(date) != "ds" or is_named_by_user(date, options):
+        return date
+    keys = [cutoff, *match_columns(table.name, table.names, ["symbol"], options).values()]
+    rule = "a forecast is of one return over the horizon, and this cutoff has several steps"
+    table.refuse(
+        pl.col(date) != pl.col(date).first().over(keys), date, rule, "Keep one row for each cutoff and symbol."
+    )
+    log.note(f"Each forecast is dated by `{cutoff.strip()}`, when it was made, and not by `{date.strip()}`.")
+    return cutoff

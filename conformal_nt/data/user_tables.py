@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from conformal_nt.arrays import Floats, Ints
+from conformal_nt.arrays import Bools, Floats, Ints
 from conformal_nt.data.panel import Rows
-from conformal_nt.data.universe import Membership
 from conformal_nt.forecast.forecaster import UserRows
 
 
@@ -47,6 +46,34 @@ class Series:
 
     def __call__(self, day: int) -> float:
         return self.values[bisect(self.days, day)]
+
+
+class Membership:
+    """Spells, served as a cross-section for each day in turn."""
+
+    def __init__(self, spells: pl.DataFrame) -> None:
+        self.names: list[str] = spells["symbol"].unique().sort().to_list()
+        codes = spells["symbol"].cast(pl.Enum(self.names)).to_physical().to_numpy()
+        starts, ends = (spells[side].to_physical().to_numpy() for side in ("start", "end"))
+        days = np.concatenate((starts, ends + 1))
+        order = days.argsort(kind="stable")
+        self.days, self.codes = days[order], np.tile(codes, 2)[order]
+        self.steps = np.repeat([1, -1], len(codes))[order]
+        self._spells = np.zeros(len(self.names) + 1, np.int64)  # each name's open ones; the last is for unnamed symbols
+        self._done = 0
+        self._code_of_slot = np.zeros(0, np.int64)
+
+    def on(self, day: int, symbols: list[str]) -> Bools:
+        if len(symbols) != len(self._code_of_slot):
+            code = {name: number for number, name in enumerate(self.names)}
+            self._code_of_slot = np.array([code.get(symbol, -1) for symbol in symbols], np.int64)
+        due = int(self.days.searchsorted(day, "right"))
+        if due < self._done:  # a second pass over the dates
+            self._spells[:], self._done = 0, 0
+        np.add.at(self._spells, self.codes[self._done : due], self.steps[self._done : due])
+        self._done = due
+        members: Bools = self._spells.take(self._code_of_slot) > 0
+        return members
 
 
 @dataclass

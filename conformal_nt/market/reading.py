@@ -7,7 +7,7 @@ import numpy as np
 from conformal_nt.arrays import Bools, Floats, Ints, known
 from conformal_nt.market.adjustments import settle
 from conformal_nt.market.bars import Bars
-from conformal_nt.market.jumps import LEAST_JUMP, LEAST_UNDOING, Evidence, Jump
+from conformal_nt.market.jumps import LEAST_JUMP, LEAST_UNDOING, TWENTYFOLD, Evidence, Jump
 from conformal_nt.market.listings import DELISTED_AFTER
 from conformal_nt.market.memory import MarketMemory
 from conformal_nt.market.quotes import CorporateAction, Quote
@@ -16,7 +16,7 @@ from conformal_nt.market.session import Events, Repair
 
 LOCKED_MOVE, LOCKED_VOLUME = 0.04, 0.1
 ROUNDING_OF_FLOATS = 1e-12
-LEAST_HISTORY = 5  # bars, before a range or a volume counts as usual
+LEAST_HISTORY = 5  # bars, before a range counts as usual, or a volume that would clear a twentyfold jump
 
 
 class Reading:
@@ -152,7 +152,8 @@ class Reading:
         bars, own, slot = self.bars, self.market.own_bars, int(self.slots[row])
         move, opening, volume = math.log1p(self.returns[row]), _at(bars.open, row), _at(bars.volume, row)
         action, usual_move = self.events.actions.get(bars.symbols[row]), own.usual(Measure.MOVE, slot)
-        day_range, usual_volume = math.log1p(_at(self.ranges, row)), own.usual(Measure.VOLUME, slot, LEAST_HISTORY)
+        day_range = math.log1p(_at(self.ranges, row))
+        usual_volume = own.usual(Measure.VOLUME, slot, LEAST_HISTORY if abs(move) >= TWENTYFOLD else 1)
         ranges = day_range / math.log1p(own.usual(Measure.RANGE, slot, LEAST_HISTORY))
         is_frozen = own.counts[slot] >= LEAST_HISTORY and math.isnan(usual_move) and math.isnan(usual_volume)
         return Evidence(

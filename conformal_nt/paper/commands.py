@@ -47,7 +47,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
     path, settings = Path(account), PaperSettings.from_options({**options, "sizers": (sizer,), "all_starts": False})
     settings = settings.replace(**_stored_paths(settings))
     with created(path) as store:
-        _note_the_terms(store, _absolute("bars", bars), settings)
+        understood = _note_the_terms(store, _absolute("bars", bars), settings)
         new = Account(store)
         _warm_up(new)
         is_warm = new.books().trader.pipeline.schedule.calibrated
@@ -56,6 +56,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
     except InputError:  # so that the same command can be given again, with what it lacked
         path.unlink()
         raise
+    update.messages[:0] = understood
     if not is_warm:
         update.messages.append(
             f"The history before {new.settings.start} is too short: nothing trades until an interval is bounded."
@@ -119,8 +120,8 @@ def paper_report(account: str | Path, *, out: str | Path | None = None) -> "Run"
     return make_run("paper", summary | {"account": status.to_json()}, tables).saved(out)
 
 
-def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:
-    """Check the history as a backtest would, and fix what must not change from then on."""
+def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> list[str]:
+    """Check the history as a backtest would, and fix what must not change from then on. Gives the readers' notes."""
     inputs = load_inputs(bars, settings, "paper")
     panel = inputs.panel
     assert panel
@@ -139,6 +140,7 @@ def _note_the_terms(store: Store, bars: str, settings: PaperSettings) -> None:
         history_ends=panel.days[-1],
         answers=[(*jump, answer) for jump, answer in inputs.answers.items()],
     )
+    return inputs.notes
 
 
 def _warm_up(account: Account) -> None:

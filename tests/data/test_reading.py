@@ -12,7 +12,7 @@ from conformal_nt.data.bars import read_bars
 from conformal_nt.data.check import check_bars
 from conformal_nt.data.convert import convert_bars
 from conformal_nt.data.parsing.limits import LIMITS
-from conformal_nt.data.parsing.source import fingerprint
+from conformal_nt.data.parsing.source import Loaded, fingerprint
 from conformal_nt.data.predictions import read_predictions
 from conformal_nt.data.side_tables import read_contracts, read_series
 from conformal_nt.settings.reading import ReadOptions
@@ -139,7 +139,7 @@ def test_a_rate_file_may_have_dots_and_per_cents(saved):
 
 def test_contracts_in_two_currencies_are_refused(saved):
     with refused(r"FDAX.*one currency"):
-        read_contracts(saved("symbol,multiplier,currency\nES,50,USD\nFDAX,25,EUR\n"))
+        read_contracts(saved("symbol,multiplier,currency\nES,50,USD\nFDAX,25,EUR\n"), ReadOptions(), Loaded.of("c.csv"))
 
 
 @needs_shared

@@ -4,8 +4,9 @@ import polars as pl
 import xlsxwriter
 
 import conformal_nt
+from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.predictions import read_predictions
-from conformal_nt.data.side_tables import read_contracts, read_features, read_groups
+from conformal_nt.data.side_tables import read_features, read_groups
 from conformal_nt.settings.reading import ReadOptions
 from tests.support.errors import refused
 from tests.support.markets import day, table
@@ -26,14 +27,12 @@ def test_features_keep_their_names_and_gaps_and_leave_out_text(tmp_path):
 
 
 def test_groups_ignore_case_and_a_symbol_has_only_one(tmp_path):
-    assert read_groups(saved(tmp_path / "g.csv", "ticker,Sector\nA,Tech\nB,tech\n")) == {"A": "Tech", "B": "Tech"}
+    def groups(text):
+        return read_groups(saved(tmp_path / "g.csv", text), ReadOptions(), Loaded.of("g.csv"))
+
+    assert groups("ticker,Sector\nA,Tech\nB,tech\n") == {"A": "Tech", "B": "Tech"}
     with refused("a symbol has one group"):
-        read_groups(saved(tmp_path / "g.csv", "ticker,Sector\nA,Tech\nA,Energy\n"))
-
-
-def test_a_row_of_totals_is_not_a_contract(tmp_path):
-    with refused("a row of totals"):
-        read_contracts(saved(tmp_path / "c.csv", "symbol,multiplier\nES,50\nTotal,50\n"))
+        groups("ticker,Sector\nA,Tech\nA,Energy\n")
 
 
 def test_duplicate_predictions_are_refused_with_their_symbol_and_date():

@@ -5,8 +5,10 @@ import polars as pl
 import pytest
 
 from conformal_nt import InputError, convert_bars, read_bars, simulate_bars
+from conformal_nt.data.bars import read_bars_after
 from conformal_nt.settings.reading import ReadOptions
-from tests.support.markets import table
+from tests.support.errors import refused
+from tests.support.markets import day, table
 
 CLOSE, RETURN = pl.col("close"), pl.col("return")
 CRSP = """PERMNO,date,TICKER,PRC,RET,DLRET
@@ -132,3 +134,18 @@ def test_only_a_return_known_to_be_total_excuses_an_unread_factor(read):
 def test_a_bar_dropped_by_the_calendar_passes_its_return_on(read):
     text = "date,close,return\n2024-01-12,100,\n2024-01-15,110,0.1\n2024-01-16,121,0.1\n"
     assert np.isclose(read(text, calendar="XNYS").frame["return"][1], 0.21)
+
+
+def test_the_dividend_of_jpx_is_paid_two_sessions_after_its_row_which_a_file_of_recent_rows_must_have():
+    rows = pl.DataFrame(
+        {"Date": [day(session) for session in range(5)], "SecuritiesCode": 1301, "Close": [100, 100, 100, 98, 98]}
+    ).with_columns(AdjustmentFactor=1, ExpectedDividend=pl.Series([None, 2, None, None, None]))
+    bars = read_bars(rows).frame
+    assert bars["adj_close"].to_list() == pytest.approx([100] * 5)
+    with refused("include the last 3 sessions"):
+        read_bars_after(bars.head(3), rows.tail(3), ReadOptions(), futures=False)
+
+
+def test_the_volume_of_tushare_is_turned_from_lots_into_shares_on_the_mainland():
+    rows = pl.DataFrame({"ts_code": ["000001.SZ", "00700.HK"], "trade_date": "20240102", "close": 9.0, "vol": 12.5})
+    assert read_bars(rows).frame["volume"].to_list() == [1250, 12.5]

@@ -8,7 +8,8 @@ import pytest
 
 import conformal_nt
 from conformal_nt.data.levels import read_levels
-from conformal_nt.data.universe import Membership, read_universe
+from conformal_nt.data.universe import read_universe
+from conformal_nt.data.user_tables import Membership
 from conformal_nt.days import day_of
 from conformal_nt.settings.run import Settings
 from tests.support.errors import refused
@@ -125,9 +126,9 @@ def test_a_symbol_that_leaves_is_sold_at_the_next_rebalance_and_one_that_joins_i
 
 
 def test_the_run_names_members_without_bars_and_a_universe_that_ends_early(bars):
-    universe = spells(bars).with_columns(pl.col("symbol").replace({"S07": "s07"}), end=pl.date(2000, 9, 1))
+    universe = spells(bars).with_columns(pl.col("symbol").replace({"S07": "GONE"}), end=pl.date(2000, 9, 1))
     run = conformal_nt.study(signed_predictions(bars), bars, universe=universe, **OPTIONS)
-    assert any("have no bars, and could not be held: s07." in note for note in run.summary["notes"])
+    assert any("have no bars, and could not be held: GONE." in note for note in run.summary["notes"])
     assert any("no member after 2000-09-01" in note for note in run.summary["notes"])
 
 

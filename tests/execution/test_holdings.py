@@ -87,7 +87,7 @@ def test_the_orders_take_the_holdings_to_the_newest_weights_and_leave_other_symb
 
 @pytest.mark.parametrize("symbol", ["S6.US", "NYSE:S6", "S6 US Equity"])
 def test_a_symbol_that_may_be_the_accounts_own_is_not_bought_a_second_time(feed, symbol):
-    with pytest.raises(InputError, match="could be the account's 'S6'"):
+    with pytest.raises(InputError, match="could be 'S6' of the account"):
         conformal_nt.paper_status(feed.account, holdings=pl.DataFrame({"symbol": [symbol], "qty": [5]}), cash=100)
 
 

@@ -226,7 +226,7 @@ def test_the_file_that_a_check_writes_answers_jump_by_jump_once_it_is_edited(tmp
     ("given", "message"),
     [
         (answers("maybe"), "a verdict is real or split"),
-        (answers("real", symbol="s1"), "has 's1', and the data frame has 'S1'"),
+        (answers("real", symbol="s1"), "'s1' could be 'S1'"),
         (answers("real").drop("verdict"), "no verdict column"),
         (pl.concat([answers("real"), answers("split")]), "duplicate rows have different values"),
         ("split", "expected real, splits or a table's file"),

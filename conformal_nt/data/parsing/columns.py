@@ -44,12 +44,16 @@ _USUAL = {
     "multiplier": "multiplier contractmultiplier pointvalue bigpointvalue pointsize mult contractsize",
     "size_step": "sizestep sizeincrement stepsize lotsize lot",
     "min_notional": "minnotional minimumnotional",
-    "shortable": "shortable canshort borrowable",
+    "shortable": "shortable canshort borrowable canborrow isshortable",
     "borrow_bps": "borrowbps borrowfeebps",
     "start": "startdate start datefrom from entrydate entry dateadded added mbrstartdt",
     "end": "enddate end dateto to thru exitdate exit dateremoved removed ending mbrenddt",
-    "member": "member ismember inuniverse inindex",
-    "weight": "weight weights targetweight",
+    "member": "member ismember inuniverse inindex active isactive included",
+    "members": "tickers symbols members constituents",
+    "action": "action change event changetype",
+    "added": "add added adds addition additions addedticker",
+    "removed": "remove removed removes removal removals deleted deletions removedticker",
+    "weight": "weight weights targetweight weightpct weightpercent weightbps pctweight percentweight portfolioweight",
     "sizer": "sizer book portfolio strategy",
     "quantity": "quantity qty qtyquantity shares sharesheld units position pos positionsize netposition netqty size "
     "contracts holding stuck stuckzahl anzahl bestand quantite cantidad quantidade",
@@ -62,7 +66,7 @@ _USUAL = {
     "ignore": "",
 }
 USUAL_NAMES = {column: names.split() for column, names in _USUAL.items()}
-_TICKERS_TOO = {"from", "to", "end", "book", "cash", "size", "pos"}
+_TICKERS_TOO = {"from", "to", "end", "book", "cash", "size", "pos", "add", "active", "included", "change"}
 _KNOWN = {name for names in USUAL_NAMES.values() for name in names} - _TICKERS_TOO
 _LETTERS = {"timestamp": "t", "symbol": "T", "open": "o", "high": "h", "low": "l", "close": "c", "volume": "v"}
 
@@ -81,6 +85,10 @@ def spelling(name: str) -> str:
 
 def is_known(name: str) -> bool:
     return spelling(name) in _KNOWN
+
+
+def is_named_by_user(name: str, options: ReadOptions) -> bool:
+    return any(spelling(pair.partition("=")[2]) == spelling(name) for pair in options.columns)
 
 
 def is_index(name: str) -> bool:

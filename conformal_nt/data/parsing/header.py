@@ -1,4 +1,4 @@
-"""Where the names and the data are, in a grid of text that may start with a title."""
+"""Where the names and the data are, in a grid of text that may have a title and footers."""
 
 import re
 from itertools import accumulate
@@ -9,12 +9,44 @@ from conformal_nt.data.parsing.table import distinct_names, paired_name
 
 HEAD_ROWS = 100
 _NUMBER = re.compile(r"[-+]?\W?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+TOTAL_ALONE = r"\W*(?:\w+ ){0,2}(?:sub-?)?(?:totals?|sum|summe|gesamt)\W*"
+_TOTAL = re.compile(rf"{TOTAL_ALONE}|totals?(?: \w+){{1,2}}\W*", re.IGNORECASE)
+_PROSE = re.compile(r"[#*`].*|.*[^\W\d]{2}\S* .*\S|.*:", re.DOTALL)
+_TICKER = re.compile(r"[A-Z][-A-Z\d.=/]{0,9}")
+
+
+def is_figure(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip("()%"))) or looks_like_date(cell)
+
+
+def is_footer(row: list[str], usual: list[str]) -> bool:
+    """Whether a row is a total or a remark, in a table whose rows of data are like `usual`.
+
+    >>> data = ["2024-01-31", "SPY", "0.5"]
+    >>> [is_footer(row, data) for row in (["Total", "", "1"], ["Source: our own", "", ""], ["", "SPY", "0.5"])]
+    [True, True, False]
+    """
+    first, *others = [cell for cell in row if cell.strip("-\u2013\u2014")] or ["#"]
+    if any(map(looks_like_date, row)):
+        return False
+    is_dated, names_a_symbol = any(map(looks_like_date, usual)), any(map(_TICKER.fullmatch, (first, *others)))
+    if _TOTAL.fullmatch(first):  # SUM is a ticker too, and Total Energy a name
+        return (is_dated and not any(map(_TICKER.fullmatch, others))) or (
+            not names_a_symbol and len(others) + 1 < sum(map(bool, usual))
+        )
+    if not others:
+        return bool(_PROSE.fullmatch(first)) and (sum(map(bool, usual)) > 1 or first.count(" ") > 3 or first[0] == "#")
+    is_prose = _PROSE.fullmatch(first) and not names_a_symbol and not any(map(is_figure, others))
+    is_a_sentence = first.count(" ") > 3 and all(map(_PROSE.fullmatch, others))
+    return bool(is_prose) and (is_a_sentence or any(map(is_figure, usual)))
 
 
 def header_row(rows: list[list[str]]) -> int | None:
     """The row above the data that has the most usual names, or failing that the most cells."""
     above = rows[: next((at for at, row in enumerate(rows) if _is_dated(row) or _has_epoch(row)), len(rows))]
-    counts = [(sum(map(is_known, row)), sum(map(bool, row))) if len(row) > 1 else (0, 0) for row in above]
+    # Only a dated table can have numbers for names, as the symbols of a wide one.
+    is_name = bool if len(above) < len(rows) else lambda cell: bool(cell) and not is_figure(cell)
+    counts = [(sum(map(is_known, row)), sum(map(is_name, row))) if len(row) > 1 else (0, 0) for row in above]
     # One usual name is no better than none: "Name, Prices" can be a title, and a wide table may have none.
     scores = [(known if known > 1 else 0, filled, known) for known, filled in counts]
     best = max(range(len(above)), key=lambda at: scores[at], default=None)

@@ -16,15 +16,21 @@ from conformal_nt.data.parsing.table import FILE, LINE, Table
 from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
+type Pick = Callable[[Table, str], Table]
+"""Gives a table, which that column dates, its canonical names."""
+
 _NOT_VALUES = ("timestamp", "symbol", LINE, FILE, CLOCK)
 _SAMPLE_ROWS = 50_000
 
 
-def read_rows(
-    source: Source, options: ReadOptions, log: Loaded, pick: Callable[[Table, str], Table], text: tuple[str, ...] = ()
+def read_rows(source: Source, options: ReadOptions, log: Loaded, pick: Pick, text: tuple[str, ...] = ()) -> Table:
+    return parsed_rows(open_tables(source, options, log), options, log, pick, text)
+
+
+def parsed_rows(
+    tables: list[Table], options: ReadOptions, log: Loaded, pick: Pick, text: tuple[str, ...] = ()
 ) -> Table:
-    """Every file's rows, parsed. `pick` gives a table, dated by a column, its canonical names."""
-    tables = open_tables(source, options, log)
+    """Every file's rows, with dates, and with numbers in all columns but `text`."""
     # Files with one header are parsed together: it is quicker, and a short file learns its date order from the rest.
     alike: dict[tuple[object, ...], list[Table]] = {}
     for table in tables:

@@ -9,9 +9,11 @@ import polars as pl
 
 from conformal_nt.data.parsing.catalog import is_catalog, read_catalog
 from conformal_nt.data.parsing.columns import candidates
-from conformal_nt.data.parsing.delimited import read_delimited
+from conformal_nt.data.parsing.delimited import read_delimited, read_lines
+from conformal_nt.data.parsing.header import HEAD_ROWS, is_footer
 from conformal_nt.data.parsing.limits import check_limit
-from conformal_nt.data.parsing.source import PARQUET, WORKBOOK, Loaded, Source, files_of, name_of, readable
+from conformal_nt.data.parsing.sections import Wanted, the_table
+from conformal_nt.data.parsing.source import PARQUET, WORKBOOK, Loaded, Source, files_of, readable
 from conformal_nt.data.parsing.table import LINE, Table, distinct_names, paired_name
 from conformal_nt.data.parsing.workbook import read_workbook
 from conformal_nt.errors import InputError
@@ -20,13 +22,17 @@ from conformal_nt.settings.reading import ReadOptions
 _OTHER_FORMATS = (".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".arrow", ".zip", ".json", ".jsonl", ".db")
 
 
-def open_tables(source: Source, options: ReadOptions, log: Loaded) -> list[Table]:
-    """One table for each file that has rows, less its empty rows and the columns to ignore."""
+def open_tables(source: Source, options: ReadOptions, log: Loaded, is_wanted: Wanted | None = None) -> list[Table]:
+    """One table for each file that has rows, less its empty rows, its footers and the columns to ignore.
+
+    With `is_wanted`, a file may hold several tables, and that says which of them could be the one.
+    """
     tables, rows = [], 0
-    for table in _tables(source, options, log):
+    for table in _tables(source, options, log, is_wanted):
         rows += len(table.frame)
         check_limit(log.name, "rows", rows)
         if table.names and len(frame := _without_empty_rows(table)):
+            frame = _without_footers(table.holding(frame), log)
             tables.append(table.holding(frame.drop(candidates(table.names, "ignore", options))))
         else:
             log.count("empty_files_skipped", 1)
@@ -35,14 +41,22 @@ def open_tables(source: Source, options: ReadOptions, log: Loaded) -> list[Table
     return tables
 
 
-def open_one(source: Source, options: ReadOptions) -> Table:
-    table, *others = open_tables(source, options, Loaded.of(source))
-    if others:
-        raise InputError(f"{name_of(source)}: expected one file, and found {len(others) + 1}")
-    return table
+def open_small(source: Source, options: ReadOptions, log: Loaded) -> list[Table]:
+    """As `open_tables`, for an export that may have other tables beside the one with symbols or dates."""
+
+    def has_keys(table: Table) -> bool:
+        return any(candidates(table.names, key, options) for key in ("symbol", "members", "contract", "timestamp"))
+
+    return open_tables(source, options, log, has_keys)
 
 
-def _tables(source: Source, options: ReadOptions, log: Loaded) -> Iterator[Table]:
+def only_table(tables: list[Table], log: Loaded) -> Table:
+    if len(tables) > 1:
+        raise InputError(f"{log.name}: expected one file, and found {len(tables)}")
+    return tables[0]
+
+
+def _tables(source: Source, options: ReadOptions, log: Loaded, is_wanted: Wanted | None) -> Iterator[Table]:
     if not isinstance(source, str | Path):
         yield _typed(_polars(source, log.name), log.name)
         return
@@ -59,6 +73,11 @@ def _tables(source: Source, options: ReadOptions, log: Loaded) -> Iterator[Table
             yield _typed(frame, str(file), file)
         elif suffix in _OTHER_FORMATS:
             raise InputError(f"{file}: {suffix} files are not read. Save the table as Parquet, CSV or xlsx.")
+        elif is_wanted:
+            lines = (
+                read_workbook(file, options, log, as_lines=True) if suffix in WORKBOOK else read_lines(file, options)
+            )
+            yield the_table(lines, options, log, is_wanted)
         else:
             yield (read_workbook if suffix in WORKBOOK else read_delimited)(file, options, log)
 
@@ -112,3 +131,15 @@ def _without_empty_rows(table: Table) -> pl.DataFrame:
         if not empty.any():
             return frame
     return frame.filter(~empty)
+
+
+def _without_footers(table: Table, log: Loaded) -> pl.DataFrame:
+    def texts(row: int) -> list[str]:
+        return ["" if cell is None or cell != cell else str(cell).strip() for cell in cells.row(row)]
+
+    cells = table.frame.select(table.names)
+    kept, usual = len(cells), texts(0)
+    while kept > max(1, len(cells) - HEAD_ROWS) and is_footer(texts(kept - 1), usual):
+        kept -= 1
+    log.count("remark_lines_skipped", len(cells) - kept)
+    return table.frame.head(kept)

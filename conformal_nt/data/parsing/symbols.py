@@ -64,31 +64,39 @@ def refuse_respellings(table: Table) -> None:
 
 
 def require_exact_symbols(table: str, named: Iterable[str], symbols: Collection[str], source: str) -> None:
-    """A table may name symbols that `source` lacks, but not ones that look like another spelling of those it has."""
+    """A table may name symbols that `source` lacks, but none that may be another spelling of one that it leaves out."""
     named = set(named)
-    exact = {_plain(symbol): symbol for symbol in sorted(set(symbols) - named)}
-    rooted = {_root(symbol): symbol for symbol in exact.values()}
+    left_out = sorted(set(symbols) - named)
+    by_name = {_bare(parts_of(symbol)): symbol for symbol in left_out}
+    by_root = {root: symbol for symbol in left_out for root in _roots(symbol)}
     for symbol in sorted(named.difference(symbols)):
-        near = exact.get(_plain(symbol)) or exact.get(_root(symbol)) or rooted.get(_plain(symbol))
-        if near:
+        name = _bare(parts_of(symbol))
+        if near := next(filter(None, (by_root.get(name), *map(by_name.get, (name, *_roots(symbol))))), None):
             raise InputError(
-                f"{table} has {symbol!r}, and {source} has {near!r} instead. If they are one security, spell them "
-                f"alike; if not, leave {symbol!r} out"
+                f"{table}: {symbol!r} could be {near!r} of {source}. If it is, spell it so; if not, delete its row."
             )
 
 
-def _plain(symbol: str) -> str:
-    """Without its case, and with one mark between its parts."""
-    return re.sub(r"[-./_ ]+", ".", unicodedata.normalize("NFKC", symbol).casefold()).strip(".")
+def parts_of(symbol: str) -> tuple[str, ...]:
+    """BRK.B, BRK-B and brk b have the same."""
+    return tuple(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", symbol).upper()))
 
 
-def _root(symbol: str) -> str:
-    """Without its market. A single letter is a class of shares, unless it is one of the markets that have one.
+def _bare(parts: tuple[str, ...]) -> str:
+    return "".join(parts).lstrip("0")  # a spreadsheet drops the zeros
 
-    >>> [_root(symbol) for symbol in ("NYSE:IBM", "IBM.US", "IBM US Equity", "VOD.L", "BRK.B")]
-    ['ibm', 'ibm', 'ibm', 'vod', 'brk.b']
+
+def _roots(symbol: str) -> list[str]:
+    """What is left without an exchange or a currency. An option's name has digits, and so has no root.
+
+    >>> [_roots(symbol) for symbol in ("IBM US Equity", "NYSE:IBM", "IBM 250117C200")]
+    [['IBMUS', 'IBM', 'USEQUITY'], ['NYSE', 'IBM'], ['250117C200']]
     """
-    return _plain(re.sub(r"^\w+:|(?:\.(?:[a-z]{2,}|[lnot])| [a-z]{2}(?: equity)?)$", "", symbol.casefold()))
+    parts = parts_of(symbol)
+    roots = [parts[:-cut] for cut in (1, 2) if len(parts) > cut and all(map(str.isalpha, parts[-cut:]))]
+    if len("".join(parts[1:])) > 1 and parts[0].isalpha() and len(parts[0]) > 2:
+        roots.append(parts[1:])
+    return [_bare(root) for root in roots]
 
 
 def as_spreadsheet_text(cells: pl.Expr) -> pl.Expr:

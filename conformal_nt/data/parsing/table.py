@@ -9,7 +9,7 @@ import polars as pl
 
 from conformal_nt.errors import InputError
 
-LINE, FILE = "\0line", "\0file"  # no user's column has these names
+LINE, FILE, WIDTH = "\0line", "\0file", "\0width"  # no user's column has these names
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,12 @@ class Table:
     name: str
     path: Path | None = None
     separator: str | None = None
+    heading: str = ""
+    """The last line of text above its header."""
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self.frame.columns if name not in (LINE, FILE)]
+        return [name for name in self.frame.columns if name not in (LINE, FILE, WIDTH)]
 
     def holding(self, frame: pl.DataFrame) -> Self:
         return replace(self, frame=frame)

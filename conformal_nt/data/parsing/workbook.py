@@ -17,7 +17,8 @@ from conformal_nt.errors import InputError, option
 from conformal_nt.settings.reading import ReadOptions
 
 
-def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
+def read_workbook(path: Path, options: ReadOptions, log: Loaded, *, as_lines: bool = False) -> Table:
+    """The table below the header, or with `as_lines` every row, in columns that are only numbered."""
     import fastexcel
 
     with readable(path, fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error):
@@ -31,7 +32,9 @@ def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
         for sheet in sheets:
             text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
             rows = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
-            if (header := header_row(rows)) is not None:
+            if as_lines and len(sheets) == 1:
+                found[sheet] = text, list[str](), 0, 0
+            elif (header := header_row(rows)) is not None:
                 names, start, units = names_and_start(rows, header)
                 dated = any(looks_like_date(cell) for row in rows[start : start + 1] for cell in row)
                 if dated or sum(map(is_known, names)) > 1 or len(sheets) == 1:
@@ -44,6 +47,8 @@ def read_workbook(path: Path, options: ReadOptions, log: Loaded) -> Table:
             )
         sheet, (text, names, start, units) = found.popitem()
         numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    if as_lines:
+        names, start, units = [str(at) for at in range(text.width)], 0, 0
     log.count("unit_rows_skipped", units)
     # As text, the library rounds a number to nine decimals; as a number, it turns the symbol 007 into 7.
     frame = pl.DataFrame(

@@ -67,13 +67,13 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
 
 def measured_trials(periods: Periods, later: Periods | None = None) -> list[dict[str, Any]]:
     tested = compare_sizers(periods, pl.DataFrame(schema={"sharpe": pl.Float64}))
-    benchmark_excess, rows = periods.benchmark - periods.risk_free, []
+    rows = []
     for column, sizer in enumerate(periods.sizers):
-        excess = periods.excess[:, column]
+        excess, benchmark_excess = periods.beside_the_benchmark(periods.net[:, column])
         beta = np.nan_to_num(beta_of(excess, benchmark_excess))
         against = tested.filter(sizer=sizer).head(1).select("baseline", "difference", "p_value").to_dicts()
         rows.append(
-            {"sizer": sizer, "periods": len(excess), "per_year": periods.per_year}
+            {"sizer": sizer, "periods": len(periods.days), "per_year": periods.per_year}
             | measures(periods.net[:, column], periods)
             | (against[0] if against else dict.fromkeys(("baseline", "difference", "p_value")))
             | {
