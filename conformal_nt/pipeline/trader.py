@@ -71,6 +71,7 @@ class Trader(Stateful):
         self.books = {book.sizer: book for book in books}
         self.instruments = next(iter(self.books.values())).instruments
         self.journal = Journal()
+        self.check_close: Callable[[], None] = lambda: None  # may stop a close before any of its orders
         self.day: int | None = None  # the last session that has closed
         self.trading = False  # whether the first decision has been made
         self.events: deque[Opening | Closing] = deque()
@@ -154,6 +155,7 @@ class Trader(Stateful):
         if self.trading:
             self._book_overnight(step)
         self.journal.add(step)
+        self.check_close()
         self.trading = self.trading or TRADED in step.targets
         if self.trading:
             self._plan_the_close(closing, step)

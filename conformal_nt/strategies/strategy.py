@@ -286,6 +286,7 @@ class ConformalStrategy(GuardedStrategy):
         instruments = terms_of(self.listed, self._inputs, can_short=self._accounts.can_borrow)
         self._accounts.require_fit(settings)
         self.trader = make_trader(self._inputs, instruments, self._spendable_cash)
+        self.trader.check_close = self._check_jumps
         self._sessions = Sessions(settings.calendar, options.max_gap_sessions)
         self._resumption = Resumption(self, self._sessions)
         self._reconciler = Reconciler(self, options.unexplained_positions)
@@ -372,17 +373,16 @@ class ConformalStrategy(GuardedStrategy):
             self._plain.take_price(tick.instrument_id.symbol.value, tick.ts_event, price, half_spread)
 
     def _check_session(self) -> None:
-        if self.trader.market.judge.last:
-            self._require_settled_jumps(unless_on=self.trader.day)
         if self.trader.day is not None:
             self._sessions.note(self.trader.day)
         self._reconciler.check_splits()
 
-    def _require_settled_jumps(self, unless_on: int | None = None) -> None:
-        """A close that was set aside on that day may yet prove a bad tick."""
-        doubts = in_doubt(self.trader.journal.jumps)
-        doubts = [jump for jump in doubts if not (jump.verdict == "mixed" and jump.day == unless_on)]
-        require_settled(doubts, "the strategy's bars", self.trader.instruments.usual.settles_daily)
+    def _check_jumps(self, *, is_last: bool = False) -> None:
+        """A close that was set aside today may yet prove a bad tick, unless no bar is to follow."""
+        trader = self.trader
+        doubts = in_doubt(trader.journal.jumps) if trader.market.judge.last else []
+        doubts = [jump for jump in doubts if is_last or jump.verdict != "mixed" or jump.day < trader.today]
+        require_settled(doubts, "the strategy's bars", trader.instruments.usual.settles_daily)
 
     def _read_tables_for(self, day: int) -> bool:
         """Live, read the files afresh for each session. Says whether they have its forecasts."""
@@ -404,7 +404,7 @@ class ConformalStrategy(GuardedStrategy):
                 self._history.require_answers()
             if self._plain:
                 self._plain.close_session(stale=True)
-            self._require_settled_jumps()
+            self._check_jumps(is_last=True)
 
     def _spendable_cash(self) -> float:
         free, book = self._accounts.free_cash(), self._orders.book

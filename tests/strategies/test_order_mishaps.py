@@ -6,7 +6,8 @@ from nautilus_trader import model as m
 from nautilus_trader.execution import StaticLatencyModel
 from nautilus_trader.risk import RiskEngineConfig
 
-from conformal_nt import RunError
+from conformal_nt import InputError, RunError
+from conformal_nt.days import day_of
 from conformal_nt.market.quotes import Quote
 from conformal_nt.strategies.markers import SessionClose
 from tests.support.engines import (
@@ -95,6 +96,22 @@ def test_a_backtest_stops_at_a_split_of_a_held_symbol_which_its_venue_cannot_fol
     bars = rescaled(bars, (pl.col("symbol") == "A") & (pl.col("timestamp") >= day(9)), 0.5)
     with pytest.raises(RunError, match="the bars of A show a split while it is held"):
         run_engine(picker(bars, "AB"), equities(bars), events(bars))
+
+
+@pytest.mark.parametrize("sessions", [10, 16])
+def test_a_mixed_jump_in_a_held_symbol_stops_the_strategy_before_its_next_order_until_it_is_answered(sessions):
+    bars, is_a = small_market(sessions), pl.col("symbol") == "A"
+    bars = rescaled(bars, is_a & (pl.col("timestamp") >= day(9)), 0.5)
+    bars = bars.with_columns(pl.col("volume") * pl.when(is_a, timestamp=day(9)).then(5).otherwise(1))
+    strategy = picker(bars, "AB")
+    with pytest.raises(InputError, match=r"cannot show whether 1 jump.*A -\d\d%"):
+        run_engine(strategy, equities(bars), events(bars))
+    assert all(fill.day <= day_of(day(9)) for fill in strategy.trader.journal.fills)
+
+    answer = pl.DataFrame({"timestamp": [day(9)], "symbol": "A", "verdict": "real"})
+    answered = picker(bars, "AB", options={"jumps": answer})
+    run_engine(answered, equities(bars), events(bars))
+    assert "taken as real, and moved a book by over 1%: A" in answered.results().verdict
 
 
 def test_the_rest_of_an_order_that_fills_in_part_and_expires_is_sent_again():
