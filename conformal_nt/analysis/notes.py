@@ -8,7 +8,7 @@ import polars as pl
 
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.performance import Periods
-from conformal_nt.data.survey import described
+from conformal_nt.data.survey import BENCHMARK, described
 from conformal_nt.days import date_of
 from conformal_nt.errors import counted
 from conformal_nt.market.jumps import Answers, Jump, concluded
@@ -62,7 +62,7 @@ def jump_notes(jumps: Sequence[Jump], answers: Answers, last_day: int) -> Iterat
             f"The bars cannot show whether {len(unclear)} jump(s) are real. No book held them, so labels and the "
             f"benchmark leave them out: {named(unclear)}. `data check` lists them, and --jumps FILE answers for each."
         )
-    judged = {(jump.day, jump.symbol) for jump in jumps}
+    judged = {(jump.day, jump.symbol) for jump in jumps} | {(day, BENCHMARK) for day, _ in answers}
     if idle := [
         f"{symbol} on {date_of(day)}" for day, symbol in answers if day <= last_day and (day, symbol) not in judged
     ]:

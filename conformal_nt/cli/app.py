@@ -70,9 +70,10 @@ def sweep(
     holdout: Annotated[str | None, typer.Option(metavar="DATE", help="Choose before it, and score from it on.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Local processes. Default: one per core.")] = None,
+    jumps: Annotated[str | None, typer.Option(metavar="FILE|real|splits", help="Answers about jumps.")] = None,
 ) -> None:
     """Run a grid of settings, and allow for the number of trials."""
-    run = _run("sweep", grid, out=out, holdout=holdout, scheduler=scheduler, jobs=jobs)
+    run = _run("sweep", grid, out=out, holdout=holdout, scheduler=scheduler, jobs=jobs, jumps=jumps)
     if failed := run.summary["failed"]:
         raise RunError(f"{len(failed)} cell(s) failed; the others are in the report")
 

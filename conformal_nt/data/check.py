@@ -30,7 +30,6 @@ VERDICTS = {
     "unsettled": "taken as real",
     "scale": "change of scale",
     "bad close": "bad close",
-    "mixed": "bad close",
 }
 JUMPS = pl.Schema(
     {"timestamp": pl.Date, "symbol": pl.String, "change": pl.Float64, "ratio": pl.Float64, "verdict": pl.String}

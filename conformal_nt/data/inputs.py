@@ -76,13 +76,12 @@ def read_tables(inputs: Inputs, past_rates: Sequence[tuple[int, float]] = ()) ->
         "universe": read_universe,
     }
     dated = {role: read(settings.tables[role], settings) for role, read in readers.items() if role in settings.tables}
-    read_benchmark(inputs)
     return dated | read_risk_free(inputs, past_rates)
 
 
 def read_benchmark(inputs: Inputs) -> None:
     if "benchmark" in inputs.settings.tables:
-        inputs.benchmark = read_levels(inputs.settings.benchmark, inputs.settings)
+        inputs.benchmark = read_levels(inputs.settings.benchmark, inputs.settings, inputs.answers)
         inputs.notes += [note for note in inputs.benchmark.notes if note not in inputs.notes]
 
 

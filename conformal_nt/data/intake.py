@@ -20,7 +20,7 @@ from conformal_nt.data.guards import (
     matched,
     typical_size,
 )
-from conformal_nt.data.inputs import Inputs, panel_of, read_tables, use_tables
+from conformal_nt.data.inputs import Inputs, panel_of, read_benchmark, read_tables, use_tables
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import require_exact_symbols
@@ -56,6 +56,7 @@ def load_inputs(bars: Source | None, settings: Settings, job: str = "compare") -
         check_booked_labels(dated["predictions"], inputs.panel, settings.horizon)
     use_tables(inputs, dated, outcomes_from_predictions=job in ("calibrate", "study"))
     inputs.answers = answers_for(inputs.panel, settings)
+    read_benchmark(inputs)
     return inputs
 
 

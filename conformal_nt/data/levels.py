@@ -10,22 +10,22 @@ from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.columns import match_columns
 from conformal_nt.data.parsing.opening import open_tables
 from conformal_nt.data.parsing.source import Loaded, Source
-from conformal_nt.data.survey import answers_for, described, require_settled
+from conformal_nt.data.survey import BENCHMARK, answers_in_hindsight, described, require_settled
 from conformal_nt.errors import InputError, option
-from conformal_nt.market.jumps import Jump, JumpJudge, concluded, in_doubt
+from conformal_nt.market.jumps import Answers, Jump, JumpJudge, concluded, in_doubt
 from conformal_nt.market.market import Market
 from conformal_nt.settings.run import Settings
 
 
-def read_levels(source: Source, settings: Settings) -> Loaded:
+def read_levels(source: Source, settings: Settings, answers: Answers) -> Loaded:
     """`timestamp` and `value`: the growth of 1, with any dividends in the file, repaired as all bars are."""
     loaded = read_bars(_with_a_symbol(source, settings), settings.replace(wide=True, calendar=None))
     if (count := loaded.frame["symbol"].n_unique()) > 1:
         raise InputError(
             f"{option('benchmark')}: {loaded.name} has {count} symbols or columns of numbers, and must have one"
         )
-    panel, returns = Panel(loaded.frame, loaded.name), []
-    market, jumps = Market(JumpJudge(settings.jump_policy, answers_for(panel, settings))), list[Jump]()
+    panel, returns, jumps = Panel(loaded.frame.with_columns(symbol=pl.lit(BENCHMARK)), loaded.name), [], list[Jump]()
+    market = Market(JumpJudge(settings.jump_policy, {**answers, **answers_in_hindsight(panel, settings)}))
     for bars in panel:
         session = market.advance(bars)
         assert session

@@ -11,7 +11,8 @@ import polars as pl
 
 from conformal_nt.data.panel import Panel
 from conformal_nt.data.parsing.columns import match_columns, missing_column
-from conformal_nt.data.parsing.keyed import one_row_each, read_rows, with_symbol
+from conformal_nt.data.parsing.keyed import one_row_each, parsed_rows, with_symbol
+from conformal_nt.data.parsing.opening import NoRows, open_small
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.parsing.symbols import require_exact_symbols
 from conformal_nt.data.parsing.table import Table
@@ -24,6 +25,7 @@ from conformal_nt.market.session import Repair
 from conformal_nt.settings.reading import ReadOptions
 
 MOST_LISTED = 20
+BENCHMARK = "(benchmark)"  # its symbol among the answers, whatever its file calls it
 REPAIRS = pl.Schema(
     {"timestamp": pl.Date, "symbol": pl.String, "repair": pl.String, "before": pl.Float64, "after": pl.Float64}
 )
@@ -62,7 +64,10 @@ def read_answers(options: ReadOptions, symbols: Collection[str], source: str) ->
                 raise missing_column(table.name, column, table.names)
         return with_symbol(table, date, {"verdict": columns["verdict"]}, options, log)
 
-    table = read_rows(options.jumps, options, log, pick, text=("verdict",))
+    try:
+        table = parsed_rows(open_small(options.jumps, options, log), options, log, pick, text=("verdict",))
+    except NoRows:  # as `data check` writes it for bars without a jump
+        return {}
     verdict = pl.col("verdict").str.strip_chars().str.to_lowercase().replace({"": None, "splits": "split"})
     table.refuse(~verdict.is_in(["real", "split"]), "verdict", "a verdict is real or split, or is left empty")
     table = one_row_each(table.holding(table.frame.with_columns(verdict).drop_nulls("verdict")), options, log)
@@ -72,12 +77,16 @@ def read_answers(options: ReadOptions, symbols: Collection[str], source: str) ->
 
 
 def answers_for(panel: Panel | None, options: ReadOptions) -> Answers:
-    """`--jumps splits` answers for every jump that a run would stop at, and some show only once they are undone."""
     if panel is None:
+        return read_answers(options, (), "")
+    return {**read_answers(options, panel.symbols, panel.name), **answers_in_hindsight(panel, options)}
+
+
+def answers_in_hindsight(panel: Panel, options: ReadOptions) -> Answers:
+    """`--jumps splits` answers for every jump that a run would stop at, and some show only once they are undone."""
+    if options.jump_policy != "splits":
         return {}
-    if options.jump_policy == "splits":
-        return _each(in_doubt(survey(Market(JumpJudge("splits")), panel).jumps), "split")
-    return read_answers(options, panel.symbols, panel.name)
+    return _each(in_doubt(survey(Market(JumpJudge("splits")), panel).jumps), "split")
 
 
 def answer_and_survey(
@@ -90,8 +99,11 @@ def answer_and_survey(
     """
 
     def doubts(*, if_held: bool) -> list[Jump]:
-        live = [jump for jump in jumps if jump.day > live_after]
-        return in_doubt(live, any_split_ratio=True, if_held=if_held)
+        # Those that were let pass before are in doubt only if they are now undone.
+        earlier = [jump for jump in market.judge.last.values() if jump.verdict in ("real", "unsettled")]
+        earlier += [jump for jump in jumps if jump.day <= live_after]
+        passed = [jump._replace(at_split_ratio=False) for jump in earlier]
+        return in_doubt([*jumps, *passed], any_split_ratio=True, if_held=if_held)
 
     market.judge.answers = answers
     jumps = survey(copy.deepcopy(market), new).jumps
@@ -111,15 +123,18 @@ def require_settled(doubts: Sequence[Jump], name: str, futures: bool) -> None:
         listed += f", and {len(doubts) - MOST_LISTED} more, which `data check` writes to a file"
     csv.writer(rows, lineterminator="\n").writerows((date_of(jump.day), jump.symbol, "") for jump in shown)
     if futures:
-        advice = "If they are, end each row below with real; if not, correct or remove those rows of the bars."
+        advice = "End each row below with real if it is; if not, correct or remove that row of the bars."
+        for_all = f"{option('jumps', 'real')} takes every price as it is"
     else:
-        advice = (
-            f"Pass {option('jumps', 'real')} if they all are, or {option('jumps', 'splits')} if they are all splits or "
-            "bad prices. Or end each row below with real or split."
+        advice = "End each row below with real, or with split if it is a split or a bad price."
+        for_all = (
+            f"{option('jumps', 'real')} turns every repair off, and {option('jumps', 'splits')} takes every jump that "
+            "is in doubt for a split"
         )
     raise InputError(
         f"{name}: the bars cannot show whether {len(doubts)} jump(s) are real: {listed}. {advice} Save the rows as a "
-        f"CSV file, and pass it with {option('jumps', 'FILE')}.\ntimestamp,symbol,verdict\n{rows.getvalue().rstrip()}"
+        f"CSV file, and pass it with {option('jumps', 'FILE')}. (Instead, {for_all}.)\n"
+        f"timestamp,symbol,verdict\n{rows.getvalue().rstrip()}"
     )
 
 

@@ -53,9 +53,7 @@ class Evidence(NamedTuple):
             return "real"
         if self.is_stated or (math.isnan(trading) and self.ranges > HEAVY):
             return "mixed" if self.is_twentyfold else "real"
-        # A takeover is a rise in a narrow range, which only its volume tells from a reverse split.
-        may_be_a_takeover = self.move > 0 and not (self.is_twentyfold or self.is_at_a_split_ratio)
-        if self.ranges <= QUIET and (trading <= QUIET or (math.isnan(trading) and not may_be_a_takeover)):
+        if self._is_quiet(trading):
             return "scale" if (self.is_twentyfold or not self.missed) and not self.is_future else "mixed"
         if self.is_close_alone:
             return "mixed" if self.is_twentyfold or self.missed else "unsettled"
@@ -71,8 +69,14 @@ class Evidence(NamedTuple):
 
     @property
     def is_within_the_session(self) -> bool:
-        half = abs(self.move) / 2
-        return abs(math.expm1(self.gap)) <= LEAST_JUMP or abs(self.gap) < half or self.range > half
+        if math.isnan(self.gap):
+            return self.range > abs(self.move) / 2
+        # A range that only spans the move may be a high or a low that was left in the old units.
+        return abs(math.expm1(self.gap)) <= LEAST_JUMP or not self.is_mostly_a_gap or self.range > 1.25 * abs(self.move)
+
+    @property
+    def is_mostly_a_gap(self) -> bool:
+        return not abs(self.gap) < abs(self.move) / 2
 
     @property
     def has_bad_open(self) -> bool:
@@ -105,6 +109,13 @@ class Evidence(NamedTuple):
         is_usual = abs(move) <= USUAL_MOVES * self.usual_move
         return abs(move) >= TWENTYFOLD or (abs(math.expm1(move)) > LEAST_JUMP and not is_usual)
 
+    def _is_quiet(self, trading: float) -> bool:
+        if math.isnan(self.ranges):  # a crash may be hidden in the session, and only its shares would show it
+            return self.is_twentyfold and self.shares <= QUIET
+        if math.isnan(trading):  # a takeover is a rise in a narrow range, and only its volume tells it from a split
+            return self.ranges <= QUIET and (self.move < 0 or self.is_twentyfold or self.is_at_a_split_ratio)
+        return self.ranges <= QUIET and trading <= QUIET
+
     def _split_ratio(self) -> float | None:
         """The usual ratio that the open, or else the close, is near."""
         for seen in (self.overnight, self.move):
@@ -124,7 +135,7 @@ class Jump(NamedTuple):
     move: float
     verdict: Verdict
     ratio: float = 1.0
-    """New units for each old one, if it is a change of scale or proves to be one."""
+    """New units for each old one, should it be a change of scale."""
     at_split_ratio: bool = False
     undoes: int | None = None
     """The day of a suspect jump that was kept, and that this one reverses."""
@@ -168,34 +179,38 @@ class JumpJudge(Stateful):
         verdict, undone = seen.verdict(), self._undone_by(jump, seen)
         if not (seen.is_jump or undone):
             return None
+        if undone and not undone.is_rescaled:  # erasing only the way back would make the first move permanent
+            is_suspect = undone.verdict == "unsettled" or verdict == "scale"
+            if is_suspect and (undone.day, undone.symbol) not in self.answers:
+                return jump._replace(undoes=undone.day)
+            if not seen.is_jump:
+                return None
+            verdict = "real"
+        elif undone:
+            verdict = _verdict_on_the_way_back(undone, jump, seen)
         at_split_ratio = verdict == "unsettled" and not seen.is_future and seen.is_at_a_split_ratio
-        answer = self._answer(jump, seen, is_in_doubt=not undone and (verdict == "mixed" or at_split_ratio))
+        ratio = 1 / undone.ratio if undone and undone.is_rescaled else seen.ratio()
+
+        answer = self._answer(jump, seen, is_in_doubt=verdict == "mixed" or at_split_ratio)
         if answer == "real":
             return jump._replace(is_answered=True)
         if answer == "split":  # a bad close leaves the next bar where it was, so only that bar can tell
-            return jump._replace(
-                verdict="mixed" if seen.is_within_the_session else "scale", ratio=seen.ratio(), is_answered=True
-            )
-        if undone and undone.is_rescaled:
-            return jump._replace(verdict="left out" if seen.is_future else "scale", ratio=1 / undone.ratio)
-        if undone:  # erasing only the way back would make the first move permanent
-            if not undone.is_answered and (undone.verdict == "unsettled" or verdict == "scale"):
-                return jump._replace(undoes=undone.day)
-            return jump if seen.is_jump else None
-        ratio = seen.ratio() if verdict in ("scale", "mixed") else 1.0
+            waits = seen.is_within_the_session and not (undone and undone.is_rescaled)
+            return jump._replace(verdict="mixed" if waits else "scale", ratio=ratio, is_answered=True)
         return jump._replace(verdict=verdict, ratio=ratio, at_split_ratio=at_split_ratio)
 
     def conclude(self, aside: Jump, seen: Evidence) -> Jump:
         """What a jump that was set aside proves to be. `seen` is the symbol's next bar, against the one before both."""
-        answer = self._answer(aside, seen, is_in_doubt=True)
+        answer, further = self._answer(aside, seen, is_in_doubt=True), seen.move - aside.move
         if answer == "real":
             return aside._replace(verdict="real", is_answered=True)
-        if not seen.is_jump and abs(seen.move) < abs(aside.move) / 2:
+        if abs(seen.move) < abs(further):
             return aside._replace(verdict="bad close")
         if answer == "split":
             return aside._replace(verdict="scale", is_answered=True)
-        unclear = seen.move if seen.is_large(seen.move - aside.move) else aside.move
-        return aside._replace(verdict="left out", ratio=math.exp(-unclear))
+        return aside._replace(
+            verdict="left out", ratio=math.exp(-(seen.move if seen.is_large(further) else aside.move))
+        )
 
     def set_aside(self) -> list[Jump]:
         return [jump for jump in self.last.values() if jump.verdict == "mixed"]
@@ -217,10 +232,17 @@ class JumpJudge(Stateful):
         last = self.last.get(jump.symbol)
         if last is None or last.verdict in ("mixed", "bad close") or (seen.is_stated and not last.is_rescaled):
             return None
-        is_recent = jump.session - last.session <= UNDONE_WITHIN
-        if not (is_recent or (last.is_rescaled and seen.is_jump and seen.verdict() != "real")):
+        if jump.session - last.session > UNDONE_WITHIN and not (last.is_rescaled and seen.is_jump):
             return None
         return last if abs(seen.move + last.move) < max(2 * seen.tolerance, abs(last.move) / 10) else None
+
+
+def _verdict_on_the_way_back(undone: Jump, jump: Jump, seen: Evidence) -> Verdict:
+    """Of a move that reverses one that was taken out. To book it would be a gain or a loss that the pair never made,
+    but where it looks real, or the first was unclear, neither can be trusted."""
+    verdict, is_recent = seen.verdict(), jump.session - undone.session <= UNDONE_WITHIN
+    is_plain = verdict == "scale" or (seen.is_mostly_a_gap and (is_recent or verdict != "real"))
+    return "scale" if undone.verdict == "scale" and is_plain else "mixed"
 
 
 def concluded(jumps: Iterable[Jump]) -> list[Jump]:

@@ -106,7 +106,7 @@ class Reading:
             suspect |= np.abs(bars.open / self.close - 1) > LEAST_UNDOING
         unknown = []
         for row in sorted({*suspect.nonzero()[0].tolist(), *aside}):
-            if jump := self._judged(row, aside.get(row)):
+            for jump in self._judged(row, aside.get(row)):
                 self.events.jumps.append(jump)
                 if jump.verdict == "mixed":
                     unknown.append(row)
@@ -125,19 +125,22 @@ class Reading:
             if listings.last_traded[listings.slot[jump.symbol]] < jump.session and jump.symbol in self.bars.symbols
         }
 
-    def _judged(self, row: int, aside: Jump | None) -> Jump | None:
+    def _judged(self, row: int, aside: Jump | None) -> list[Jump]:
+        """The final verdict on a jump that was set `aside`, and that on this bar if it is one."""
         bars, judge, listings = self.bars, self.market.judge, self.market.listings
         if not (self.returns[row] > -1 and self.previous[row] > 0 and self.close[row] > 0):
-            return aside and aside._replace(verdict="real")  # no change of scale takes a price through zero
+            return [aside._replace(verdict="real")] if aside else []  # no change of scale takes a price through zero
         missed = listings.session - int(listings.last_traded[self.slots[row]])
         seen = self._evidence(row, missed)
         if seen.has_bad_open and judge.policy != "real":
             self.events.bad_opens.add(bars.symbols[row])
             self._note(row, "opens_unknown", _at(bars.open, row), math.nan)
-        if aside:
-            return judge.conclude(aside, seen)
+        earlier = [judge.conclude(aside, seen)] if aside else []
+        if earlier and earlier[0].verdict != "bad close":
+            return earlier
         jump = Jump(bars.day, bars.symbols[row], listings.session + 1, seen.move, "real", missed=missed)
-        return judge.judge(jump._replace(previous=float(self.previous[row])), seen)
+        today = judge.judge(jump._replace(previous=float(self.previous[row])), seen)
+        return [*earlier, today] if today else earlier
 
     def _rescale(self, row: int, jump: Jump) -> None:
         if self.futures:  # only ever to leave a return out

@@ -11,7 +11,7 @@ import polars as pl
 from conformal_nt.assembly import make_market
 from conformal_nt.data.inputs import describe_sources, require_contracts
 from conformal_nt.data.intake import load_inputs
-from conformal_nt.data.survey import read_answers, require_settled, survey
+from conformal_nt.data.survey import BENCHMARK, read_answers, require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
@@ -164,9 +164,9 @@ def _answer(account: Account, jumps: Any) -> tuple[str | None, list[str]]:
     new = {jump: answer for jump, answer in given.items() if known.get(jump) != answer}
     if any(day == account.last_day for day, _ in new):
         account.note(has_late_answer=True)
-    account.remember({jump: answer for jump, answer in new.items() if jump[0] >= account.last_day})
-    if too_late := sum(day < account.last_day for day, _ in new):
-        return None, [f"{too_late} answer(s) are about sessions that are final, and change nothing."]
+    account.remember(new)
+    if too_late := sum(day < account.last_day and symbol != BENCHMARK for day, symbol in new):
+        return None, [f"{too_late} answer(s) are about sessions that are final, whose books stand."]
     return options.jump_policy, []
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from conformal_nt.analysis.cells import dates
-from conformal_nt.data.inputs import Inputs, read_tables, use_tables
+from conformal_nt.data.inputs import Inputs, read_benchmark, read_tables, use_tables
 from conformal_nt.data.intake import (
     KEYS,
     check_against_outcomes,
@@ -37,6 +37,7 @@ def read_inputs(settings: Settings, symbols: Collection[str], first: UserTables 
     require_some_symbols(inputs, dated, symbols, "instrument_ids")
     require_all(sorted(symbols), "instrument_ids", inputs.groups, "groups", "group")
     use_tables(inputs, dated)
+    read_benchmark(inputs)
     if first:
         inputs.tables.group_names = first.group_names
     return inputs

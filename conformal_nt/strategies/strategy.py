@@ -378,10 +378,13 @@ class ConformalStrategy(GuardedStrategy):
         self._reconciler.check_splits()
 
     def _check_jumps(self, *, is_last: bool = False) -> None:
-        """A close that was set aside today may yet prove a bad tick, unless no bar is to follow."""
-        trader = self.trader
-        doubts = in_doubt(trader.journal.jumps) if trader.market.judge.last else []
-        doubts = [jump for jump in doubts if is_last or jump.verdict != "mixed" or jump.day < trader.today]
+        """A close that is set aside may yet prove a bad tick, unless no bar is to follow."""
+        trader, judge = self.trader, self.trader.market.judge
+        doubts = in_doubt(trader.journal.jumps) if judge.last else []
+        # It is too late for "splits" to answer for a jump that shows only once it is undone, and has cost nothing.
+        doubts = [
+            jump for jump in doubts if (is_last or jump.verdict != "mixed") and (jump.is_unclear or not judge.policy)
+        ]
         require_settled(doubts, "the strategy's bars", trader.instruments.usual.settles_daily)
 
     def _read_tables_for(self, day: int) -> bool:

@@ -175,7 +175,7 @@ def test_a_liquidity_filter_that_nothing_passes_or_that_has_no_volume_says_so(ba
 )
 def test_a_benchmark_file_gives_the_growth_of_one_with_its_dividends(tmp_path, text):
     (tmp_path / "index.csv").write_text(text)
-    levels = read_levels(tmp_path / "index.csv", Settings())
+    levels = read_levels(tmp_path / "index.csv", Settings(), {})
     assert levels.frame["value"].to_list() == pytest.approx([1, 1.1, 0.99])
     assert levels.name == "index"
 

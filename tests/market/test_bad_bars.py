@@ -102,7 +102,7 @@ def answers(verdict, session=LATER, symbol="S1"):
     return pl.DataFrame({"timestamp": BARS.filter(on(session))["timestamp"], "symbol": symbol, "verdict": verdict})
 
 
-STOP = r"S1 [-+][\d,]+% on 2000-06-19.*--jumps FILE.\ntimestamp,symbol,verdict\n2000-06-19,S1,$"
+STOP = r"S1 [-+][\d,]+% on 2000-06-19.*--jumps FILE.*\ntimestamp,symbol,verdict\n2000-06-19,S1,$"
 WITH_GAP = {
     "none": lambda bars: bars,
     "a missing bar": lambda bars: bars.filter(~on(LATER - 1)),
@@ -208,6 +208,53 @@ def test_a_mixed_close_that_the_next_bar_takes_back_was_a_bad_tick():
     assert run(ticked).equity.equals(run(BARS.filter(~on(LATER))).equity)
 
 
+@pytest.mark.parametrize("tick", [0.01, 100])
+def test_a_crash_on_the_day_after_a_bad_tick_is_judged_by_itself(tick):
+    crashed = with_bar(0.65, 0.66, 0.64, 0.65, 10)
+    ticked = changed(crashed, on(LATER - 1), **times(tick, "close"))
+    for jumps in (None, answers("split", LATER - 1)):
+        assert final(ticked, jumps=jumps) == pytest.approx(final(crashed), rel=0.001)
+
+
+@pytest.mark.parametrize("later", [2, 6])
+@pytest.mark.parametrize("first", [BARS, MIXED], ids=["repaired", "left out"])
+def test_a_move_that_undoes_one_that_was_taken_out_stops_the_run_if_it_looks_real(first, later):
+    halved = rescaled(BARS, since(LATER), 0.5) if first is BARS else first
+    rally = changed(
+        rescaled(halved, since(LATER + later), 2), on(LATER + later), volume=1e7, **times(0.5, "open", "low")
+    )
+    bought_since = favouring(BARS, "S1").with_columns(
+        pl.col("prediction") * pl.when(SESSION > LATER).then(1).otherwise(-1)
+    )
+    with refused(r"1 jump.*S1 \+\d+%"):
+        run(rally, predictions=bought_since, schedule=1) if later > 2 else run(rally, jumps=answers("split"))
+
+
+def test_a_split_whose_high_is_left_in_the_old_units_is_not_booked():
+    with refused(STOP):
+        run(with_bar(0.5, 1.005, 0.498, 0.5, 2))
+
+
+def test_a_jump_in_a_benchmarks_file_is_answered_as_any_other():
+    index = rescaled(CLOSES, since(LATER), 0.5).filter(HELD).drop("symbol")
+    with refused(r"2000-06-19,\(benchmark\),$"):
+        run(BARS, benchmark=index)
+    notes = run(BARS, benchmark=index, jumps=answers("split", symbol="(benchmark)")).summary["notes"]
+    assert [note for note in notes if "jump" in note] == [notes[0]]
+
+
+def test_a_sweep_takes_answers_and_names_the_jumps_of_its_best_cell(tmp_path):
+    answers("real").write_csv(tmp_path / "jumps.csv")
+    grid = {"mode": "study", "bars": MIXED, "predictions": favouring(BARS, "S1"), "horizon": 5, "grid": {"top_k": [1]}}
+    found = conformal_nt.sweep(grid, out=tmp_path / "out", jobs=1, jumps=tmp_path / "jumps.csv")
+    assert found.verdict.endswith("S1 -50% on 2000-06-19.")
+
+
+def test_the_file_of_bars_without_a_jump_answers_nothing(tmp_path):
+    conformal_nt.check_bars(BARS).write_jumps(tmp_path / "jumps.csv")
+    assert final(BARS, jumps=tmp_path / "jumps.csv") == final(BARS)
+
+
 def test_the_file_that_a_check_writes_answers_jump_by_jump_once_it_is_edited(tmp_path):
     bars, path = rescaled(MIXED, since(LATER + 10), 1 / 3), tmp_path / "jumps.csv"
     bars.write_parquet(tmp_path / "bars.parquet")
@@ -279,7 +326,7 @@ def test_futures_are_never_rescaled():
     )
     assert final(ticked, contracts=contracts) == final(futures.filter(~on(LATER)), contracts=contracts)
     for jumps in (None, "splits", answers("split")):
-        with refused("correct or remove those rows"):
+        with refused("correct or remove that row"):
             run(moved, contracts=contracts, jumps=jumps)
 
 

@@ -120,6 +120,30 @@ def test_an_answer_overrules_a_repair_of_the_newest_session_but_of_no_earlier_on
     feed.assert_equals_backtest(halved, jumps="real")
 
 
+@pytest.mark.parametrize("verdict", ["real", "split"])
+def test_a_jump_that_the_next_days_file_undoes_stops_the_account_until_it_is_answered(tmp_path, bars, verdict):
+    feed = holding_two(tmp_path, bars.select(DATE, SYMBOL, "close"))
+    ticked = rescaled(feed.bars, (SYMBOL == "S01") & (feed.dates[203] == DATE), 1.8)
+    feed.send(feed.through(203, ticked))
+    with refused(f"{feed.dates[203]},S01,$"):
+        feed.send(feed.through(204, ticked))
+    answers = pl.DataFrame({"timestamp": [feed.dates[203]], "symbol": "S01", "verdict": verdict})
+    feed.send(feed.through(206, ticked), jumps=answers)
+    feed.assert_equals_backtest(feed.through(206, ticked), jumps=answers)
+
+
+def test_a_jump_in_the_benchmark_holds_up_only_the_report(tmp_path, bars):
+    index, dates = bars.filter(symbol="S05").select(DATE, "close"), bars["timestamp"].unique().sort()
+    index.write_csv(tmp_path / "index.csv")
+    feed = Feed(tmp_path, bars, benchmark=tmp_path / "index.csv")
+    rescaled(index, dates[203] <= DATE, 0.5).write_csv(tmp_path / "index.csv")
+    assert feed.send(206).sessions == 6
+    with refused(r"\(benchmark\) -"):
+        conformal_nt.paper_report(feed.account)
+    feed.send(206, jumps=pl.DataFrame({"timestamp": [dates[203]], "symbol": "(benchmark)", "verdict": "split"}))
+    assert conformal_nt.paper_report(feed.account).summary["universe"]["total_return"] > -0.2
+
+
 def test_an_init_that_stops_at_a_jump_leaves_no_account_in_the_way(tmp_path, bars):
     feed = holding_two(tmp_path, bars)
     feed.write(feed.through(210, with_a_mixed_jump(feed, bars, "S01", 205)))

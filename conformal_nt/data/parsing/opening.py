@@ -22,6 +22,10 @@ from conformal_nt.settings.reading import ReadOptions
 _OTHER_FORMATS = (".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".arrow", ".zip", ".json", ".jsonl", ".db")
 
 
+class NoRows(InputError):
+    """The source has at most a header."""
+
+
 def open_tables(source: Source, options: ReadOptions, log: Loaded, is_wanted: Wanted | None = None) -> list[Table]:
     """One table for each file that has rows, less its empty rows, its footers and the columns to ignore.
 
@@ -37,7 +41,7 @@ def open_tables(source: Source, options: ReadOptions, log: Loaded, is_wanted: Wa
         else:
             log.count("empty_files_skipped", 1)
     if not tables:
-        raise InputError(f"{log.name}: no rows of data")
+        raise NoRows(f"{log.name}: no rows of data")
     return tables
 
 

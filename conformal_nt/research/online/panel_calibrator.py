@@ -183,6 +183,9 @@ class PanelCalibrator(BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"{path} needs just these objects to be passed again: {', '.join(saved['objects']) or 'none'}"
             )
+        if saved["answers"] and not saved["params"]["jumps"]:
+            rows = [(date_of(day), *rest) for day, *rest in saved["answers"]]
+            saved["params"]["jumps"] = pl.DataFrame(rows, ["timestamp", "symbol", "verdict"], orient="row")
         loaded, feed = cls(**saved["params"], **objects), StreamTables()
         feed.set_state(saved["stream"]["feed"])
         loaded.stream_ = Stream(loaded._settings(), loaded._groups(), feed)

@@ -18,7 +18,7 @@ def ranked(trials: list[dict[str, Any]], cells: int) -> pl.DataFrame:
     # leverage in a rising market, and the second alone a fund that only earns interest.
     deflated = np.min([_deflated(trials, edge) for edge in range(2)], axis=0)
     rows = [
-        {key: value for key, value in trial.items() if key not in ("holdout", "edges")} | {"deflated": chance}
+        {key: value for key, value in trial.items() if key not in ("holdout", "edges", "jumps")} | {"deflated": chance}
         for trial, chance in zip(trials, deflated.tolist(), strict=True)
     ]
     table = pl.DataFrame(rows, infer_schema_length=None).cast(

@@ -73,12 +73,18 @@ def sweep(
     holdout: Any = None,
     scheduler: str | None = None,
     jobs: int | None = None,
+    jumps: str | Path | None = None,
     progress: Progress = on_terminal,
 ) -> Run:
-    """Run each cell of `grid`, a TOML file or the same as a dictionary. Finished cells are kept in `out/cache`."""
+    """Run each cell of `grid`, a TOML file or the same as a dictionary. Finished cells are kept in `out/cache`.
+
+    `jumps` replaces the grid's option of that name.
+    """
     table, folder = (
         (grid, Path.cwd()) if isinstance(grid, Mapping) else (read_toml(Path(grid)), Path(grid).absolute().parent)
     )
+    if jumps is not None:
+        table = {**table, "jumps": ReadOptions(jumps=jumps).jump_policy or str(Path(jumps).expanduser().absolute())}
     check_folder(out, "sweep")
     try:
         holdout_date = Settings(start=holdout).start
@@ -97,11 +103,10 @@ def sweep(
     found = [{"cell": one.cell.label} | trial for one in done for trial in json.loads(job.path(one).read_bytes())]
     table_of_trials = ranked(found, len(done))
     best = table_of_trials.row(0, named=True)
-    held_out = next(
-        trial["holdout"] for trial in found if (trial["cell"], trial["sizer"]) == (best["cell"], best["sizer"])
-    )
+    whole = next(trial for trial in found if (trial["cell"], trial["sizer"]) == (best["cell"], best["sizer"]))
+    held_out = whole["holdout"]
     summary = {
-        "verdict": sweep_verdict(table_of_trials, held_out),
+        "verdict": " ".join([sweep_verdict(table_of_trials, held_out), *whole["jumps"]]),
         "best": best,
         "holdout": held_out,
         "cells": len(cells),

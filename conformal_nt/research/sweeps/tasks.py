@@ -7,6 +7,7 @@ import polars as pl
 
 from conformal_nt.analysis.cells import Cells
 from conformal_nt.analysis.coverage import Coverage
+from conformal_nt.analysis.notes import jumps_that_counted
 from conformal_nt.analysis.nothing_traded import require_forecasts
 from conformal_nt.analysis.performance import Periods, beta_of, measures
 from conformal_nt.analysis.signal import measure_signal
@@ -57,6 +58,7 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
         "coverage": float(coverage.hits[:seen].sum() / (coverage.counts[:seen].sum() or np.nan)),
         "ic": signal["mean"],
         "warnings": [*([signal["text"]] if signal["finding"] in ("leakage", "reversed") else []), *results.warnings],
+        "jumps": list(jumps_that_counted(results.journal.jumps)),
     }
     costed = [periods.dearer_by(settings.cost_rate - variants[0].cost_rate) for settings in variants]
     return [
