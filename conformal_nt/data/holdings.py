@@ -11,7 +11,8 @@ import polars as pl
 
 from conformal_nt.data.parsing.columns import candidates, is_named_by_user, match_columns, missing_column, spelling
 from conformal_nt.data.parsing.meanings import (
-    column_of_words,
+    ACCOUNT,
+    column_that_says,
     refuse_several,
     refuse_units,
     side_column,
@@ -20,6 +21,7 @@ from conformal_nt.data.parsing.meanings import (
 )
 from conformal_nt.data.parsing.numerals import holds_numbers, with_numbers
 from conformal_nt.data.parsing.opening import only_table, open_tables
+from conformal_nt.data.parsing.sections import is_of_a_statement
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.symbols import as_text, with_labels
 from conformal_nt.data.parsing.table import LINE, Table
@@ -34,9 +36,11 @@ _CASH = (
 _TOTAL = r"^\W*(?:(?:sub|grand)\W*)?(?:totals?|sum|summe|gesamt)(?:$|[\s:])|\s(?:sub)?totals?\W*$"
 _OTHER_SYMBOLS = ("financialinstrument", "contract", "coin", "market", "wertpapier")
 _OF_TRADES = re.compile(
-    r"(?:trade|settle(?:ment)?|transaction|activity|run|exec(?:ution)?|order|fill)(?:date|time|type|id|price)"
-    r"|action|activity|transaction|transcode|buysell|filled(?:qty|quantity)?|tprice|proceeds|netamount"
+    r"(?:trade|settle(?:ment)?|transaction|activity|run|exec(?:ution)?|order|fill)(?:date|time|type|id)|action|activity"
+    r"|transaction|transcode|buysell|filled(?:qty|quantity|at)?|(?:t|trade|fill|exec)price|proceeds|netamount|datesold"
 )
+_OF_SEVERAL_TIMES = re.compile(r"date|datetime|timestamp|datum|asof(?:date)?|reportdate")
+_BESIDE_BUY_AND_SELL = re.compile(r"date|datetime|timestamp|time|commissions?|fees?|status")
 _HEADING_OF_TRADES = r"\b(?:trades|transactions?|activity|orders|executions|history)\b"
 
 
@@ -67,10 +71,10 @@ def read_holdings(
         raise InputError(f"{given.name}: this looks like a list of trades, and not of positions: {sign}")
     table = _with_kinds(_with_amounts(_canonical(_one_level(given), options), options), symbols)
     held = with_labels(table.holding(table.frame.filter(kind="position")), "symbol")
-    refuse_several(table.holding(table.frame.filter(pl.col("kind") != "total")), ["account"], "Keep the rows of one.")
+    refuse_several(table.holding(table.frame.filter(pl.col("kind") != "total")), "account", "Keep the rows of one.")
     is_counted = (pl.col("kind") == "cash") & (cash is None) | pl.col("symbol").is_in(list(symbols))
     advice = f"Convert the cash, and give it with {option('cash')}."
-    refuse_several(table.holding(table.frame.filter(is_counted)), ["currency"], advice)
+    refuse_several(table.holding(table.frame.filter(is_counted)), "currency", advice)
     other_rows = with_labels(table.holding(table.frame.filter(kind="other")), "symbol").frame["symbol"].to_list()
     positions, cash = _positions(held), _cash(table) if cash is None else cash
     shorts, amount = sum(units < 0 for units in positions.values()), f"{cash:,.2f}".removesuffix(".00")
@@ -79,8 +83,7 @@ def read_holdings(
 
 
 def _may_be_positions(table: Table, options: ReadOptions) -> bool:
-    # An Interactive Brokers statement starts each line with the name of its section.
-    is_another_section = table.names[1:2] == ["Header"] and "position" not in table.names[0].lower()
+    is_another_section = is_of_a_statement(table.names) and "open positions" not in table.names[0].lower()
     has_symbols = candidates(table.names, "symbol", options) or {*map(spelling, table.names)} & {*_OTHER_SYMBOLS}
     return bool(has_symbols) and not is_another_section and not _sign_of_trades(table, options)
 
@@ -89,10 +92,11 @@ def _sign_of_trades(table: Table, options: ReadOptions) -> str | None:
     """Trades add up to a position only from the account's first day, which nothing shows."""
     names = [name for name in table.names if not is_named_by_user(name, options)]
     of_trades = [name for name in names if _OF_TRADES.fullmatch(spelling(name))]
-    for name in candidates(names, "timestamp", options):
-        stamps = words(table, name).drop_nulls()
-        if stamps.n_unique() > 1 or (
-            len(stamps) and column_of_words(table, table.names, ["buy", "sell", "bot", "sld"])
+    sides = [name for name in table.names if spelling(name) in ("side", "type", "direction")]
+    has_buys = column_that_says(table, sides, "^(?:buy|sell|bot|sld|bought|sold)$")
+    for name in names:
+        if (has_buys and _BESIDE_BUY_AND_SELL.fullmatch(spelling(name))) or (
+            _OF_SEVERAL_TIMES.fullmatch(spelling(name)) and words(table, name).drop_nulls().n_unique() > 1
         ):
             of_trades.append(name)
     if of_trades:
@@ -105,7 +109,7 @@ def _sign_of_trades(table: Table, options: ReadOptions) -> str | None:
         "position|holding", table.heading.lower()
     ):
         return f"it is headed {table.heading[:60]!r}. Export the positions instead."
-    if table.names[1:2] == ["Header"] and re.search(_HEADING_OF_TRADES, table.names[0].lower()):
+    if is_of_a_statement(table.names) and re.search(_HEADING_OF_TRADES, table.names[0].lower()):
         return f"its section is {table.names[0]!r}. Export the positions instead."
     return None
 
@@ -127,13 +131,14 @@ def _canonical(table: Table, options: ReadOptions) -> Table:
         if spelling(name) in _OTHER_SYMBOLS:
             found.setdefault("symbol", name)
     free = [name for name in table.names if name not in found.values()]
-    if side := side_column(table, free, options):
+    amounts = [name for name in candidates(free, "quantity", options) if holds_numbers(table.frame[name])][:1]
+    if side := side_column(table, [name for name in free if name not in amounts], options):
         found["side"] = side
     free = [
         name for name in free if name != side and (spelling(name) != "position" or holds_numbers(table.frame[name]))
     ]
     found |= match_columns(table.name, free, ["quantity", "market_value", "cash"], options)
-    if account := next((name for name in free if spelling(name) in ("account", "accountnumber", "accountid")), None):
+    if account := next((name for name in free if re.fullmatch(ACCOUNT, spelling(name))), None):
         found["account"] = account
     for column in ("symbol", "quantity"):
         if column not in found:

@@ -6,19 +6,22 @@ from dataclasses import replace
 import polars as pl
 
 from conformal_nt.data.panel import Panel
-from conformal_nt.data.parsing.columns import is_named_by_user, match_columns
-from conformal_nt.data.parsing.header import TOTAL_ALONE
+from conformal_nt.data.parsing.columns import candidates, is_named_by_user, match_columns, spelling
+from conformal_nt.data.parsing.header import TICKER, TOTAL
 from conformal_nt.data.parsing.keyed import one_row_each, parsed_rows, with_symbol
 from conformal_nt.data.parsing.meanings import (
+    ACCOUNT,
     BASIS_POINTS,
+    LEAVES,
     PER_CENT,
-    column_of_words,
-    refuse_several,
+    column_that_says,
     refuse_units,
     side_column,
+    unread_column,
     with_signs,
     words,
 )
+from conformal_nt.data.parsing.numerals import holds_numbers
 from conformal_nt.data.parsing.opening import open_small
 from conformal_nt.data.parsing.source import Loaded, Source
 from conformal_nt.data.parsing.table import LINE, Table
@@ -60,7 +63,7 @@ def read_weights(source: Source, options: ReadOptions = DEFAULT_READING) -> Load
 def priced(weights: Loaded, panel: Panel) -> Loaded:
     """The weights, once every position has been found to have bars: one without them would look free of risk."""
     unknown = sorted(set(weights.frame.filter(pl.col("weight") != 0)["symbol"].unique()) - set(panel.symbols))
-    totals = [symbol for symbol in unknown if re.fullmatch(TOTAL_ALONE, symbol, re.IGNORECASE)]
+    totals = [symbol for symbol in unknown if TOTAL.fullmatch(symbol)]
     frame = weights.frame.filter(~pl.col("symbol").is_in(totals))
     held, unknown = frame.filter(pl.col("weight") != 0), [symbol for symbol in unknown if symbol not in totals]
     if held.is_empty():
@@ -69,8 +72,8 @@ def priced(weights: Loaded, panel: Panel) -> Loaded:
         book, date, total = too_large.row(0)
         raise InputError(
             f"{weights.name}: weights are shares of equity, such as 0.05 or 5%, but those of {book!r} on {date} add up "
-            f"to {total:,.0f} in size, and the limit is {MOST_GROSS}. If they are per cents, name the column "
-            "`weight (%)`."
+            f"to {total:,.0f} in size, and the limit is {MOST_GROSS}. If they are per cents, put a % sign "
+            "after each, or in the name of a column `weight`."
         )
     if strays := [symbol for symbol in unknown if symbol.lower() != "cash"]:
         raise InputError(
@@ -81,7 +84,7 @@ def priced(weights: Loaded, panel: Panel) -> Loaded:
     last = date_of(panel.days[-1])
     if held.filter(pl.col("timestamp") <= last).is_empty():
         raise InputError(f"{weights.name}: its first position is on {held['timestamp'].min()!s}, after the last bar")
-    notes = [_understood(frame.filter(~pl.col("symbol").is_in(unknown)))]
+    notes = [_understood(frame, unknown)]
     notes += [f"{symbol} has no bars, and is taken as cash, which has no risk." for symbol in unknown]
     if late := weights.frame.filter(pl.col("timestamp") > last)["timestamp"].n_unique():
         notes.append(f"The weights of {late} date(s) after {last}, the last session, are not used.")
@@ -91,34 +94,44 @@ def priced(weights: Loaded, panel: Panel) -> Loaded:
 def _long(table: Table, date: str, columns: dict[str, str], options: ReadOptions, log: Loaded) -> Table:
     """With each row's `unit`, which its header gives unless the cell has its own sign."""
     name, symbol = columns["weight"], match_columns(table.name, table.names, ["symbol"], options).values()
-    cells = words(table, name)
-    # Books may be called long and short, but then their weights have the signs.
-    has_signs = cells.str.contains(r"^[-(\u2212]").any() or is_named_by_user(columns.get("sizer", ""), options)
-    read = (date, *symbol, name, *([columns["sizer"]] if has_signs and "sizer" in columns else []))
-    unread = [other for other in table.names if other not in read]
-    if side := side_column(table, unread, options):
+    unread = [other for other in table.names if other not in (date, *symbol, *columns.values())]
+    if side := _side(table, unread, columns, options):
         columns = columns | {"side": side}
-    if action := column_of_words(
-        table, set(unread) - {side}, ["remove", "removed", "delete", "exit", "close", "reduce"]
-    ):
-        raise InputError(
-            f"{table.name}: the column {action.strip()!r} lists changes, but each date must have the whole book. If it "
-            f"does, pass {option('columns', f'ignore={action.strip()}')}."
-        )
-    if "sizer" not in columns:
-        advice = f"If these are several books, name that column with {option('columns', 'sizer=NAME')}."
-        refuse_several(table, ["fund", "account", "model"], advice)
+    for pattern, says in ((f"{LEAVES}|^(?:reduce|sell|sold)$", "changes"), (f"^(?:{PER_CENT}|bps)$", "a unit")):
+        if found := column_that_says(table, unread, pattern):
+            raise InputError(
+                f"{table.name}: the column {found.strip()!r} may give {says}, but each date must have the whole book, "
+                f"in signed shares of equity. If it has, pass {option('columns', f'ignore={found.strip()}')}."
+            )
+    for other in () if "sizer" in columns else unread:
+        is_a_book = re.fullmatch(f"fund|model|{ACCOUNT}", spelling(other)) and table.frame[other].n_unique() > 1
+        if is_a_book and table.frame.select(date, other).is_duplicated().any():
+            raise unread_column(table, other, "may name several books", "sizer")
 
     refuse_units(table, [name], understood=f"{PER_CENT}|{BASIS_POINTS}")
     if re.search(r"[(\[].*(?:[$\u20ac\u00a3]|usd|eur|gbp|shares)", name.lower()):
         raise InputError(f"{table.name}: {name.strip()!r} is an amount, and a weight is a share of equity")
     unit = 1e-2 if re.search(PER_CENT, name.lower()) else 1e-4 if re.search(BASIS_POINTS, name.lower()) else 1.0
-    has_its_own = cells.str.contains("%").fill_null(False)
-    if unit == 1 and has_its_own.any():
-        rule = "other weights have a % sign, so this one could be a per cent or a fraction"
-        table.refuse(~has_its_own & cells.str.contains("[1-9]"), name, rule)
+    if unit == 1:
+        _refuse_two_units(table, name)
     picked = with_symbol(table, date, columns, options, log)
+    has_its_own = words(table, name).str.contains("%").fill_null(False)
     return picked.holding(picked.frame.with_columns(unit=pl.when(has_its_own).then(1.0).otherwise(unit)))
+
+
+def _side(table: Table, unread: list[str], columns: dict[str, str], options: ReadOptions) -> str | None:
+    """Where weights have their signs, only a column that is named as the side need be read."""
+    if words(table, columns["weight"]).str.contains(r"^[-(\u2212]").any():
+        return next(iter(candidates(unread, "side", options)), None)
+    book = columns.get("sizer", "sizer")
+    may_be_a_side = spelling(book) != "sizer" and not is_named_by_user(book, options)  # a book called short
+    return side_column(table, [*unread, book] if may_be_a_side else unread, options)
+
+
+def _refuse_two_units(table: Table, name: str) -> None:
+    if table.frame.schema[name] == pl.String and (has_sign := table.frame[name].str.contains("%")).any():
+        rule = "other weights have a % sign, so this one could be a per cent or a fraction"
+        table.refuse(~has_sign & table.frame[name].str.contains("[1-9]"), name, rule)
 
 
 def _wide(table: Table, date: str, columns: dict[str, str], options: ReadOptions, log: Loaded) -> Table:
@@ -126,8 +139,10 @@ def _wide(table: Table, date: str, columns: dict[str, str], options: ReadOptions
     wide = options.replace(wide=options.wide or not match_columns(table.name, table.names, ("symbol",), options))
     others = table.holding(table.frame.drop(columns.values()))
     long = stacked(others, date, ("weight",), wide, log)
-    if text := [name for name in others.names if name != date and column_of_words(others, [name], ["short", "sell"])]:
-        raise InputError(f"{table.name}: the column {text[0].strip()!r} has sides. Write a short as a negative weight.")
+    _refuse_two_units(long, "weight")
+    for name in sorted(set(others.names) - {date, *long.frame["symbol"].unique()}):
+        if not holds_numbers(table.frame[name]) and (TICKER.fullmatch(name) or side_column(table, [name], options)):
+            raise InputError(f"{table.name}: the column {name.strip()!r} must hold signed weights, and holds text")
 
     is_blank = ~pl.col(LINE).is_in(long.frame[LINE].implode())
     has_begun = pl.col(LINE) > long.frame[LINE].min()
@@ -156,9 +171,9 @@ def _gross(weights: pl.DataFrame) -> pl.DataFrame:
     return weights.group_by("sizer", "timestamp", maintain_order=True).agg(pl.col("weight").abs().sum())
 
 
-def _understood(weights: pl.DataFrame) -> str:
+def _understood(weights: pl.DataFrame, cash: list[str]) -> str:
     name, date = weights["sizer"][0], weights.filter(sizer=weights["sizer"][0])["timestamp"].max()
-    newest = weights.filter(pl.col("weight") != 0, sizer=name, timestamp=date)["weight"]
+    newest = weights.filter(pl.col("weight") != 0, ~pl.col("symbol").is_in(cash), sizer=name, timestamp=date)["weight"]
     books = weights["sizer"].n_unique()
     return (
         f"Read the weights of {counted(books, 'book')} on {counted(weights['timestamp'].n_unique(), 'date')}. On "

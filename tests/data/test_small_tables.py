@@ -153,6 +153,14 @@ Open Positions,Data,Summary,USD,LOW,-5,-50
         ("Symbol,Quantity\nAAA,5\n\nTicker,Units Owed\nLOW,6\n", "two tables"),
         ("Symbol,Quantity\nAAA,5\n\nShort positions\nLOW,6\n", "'Short positions' may change"),
         ("Symbol,Quantity\nAccount one\nAAA,5\nAccount two\nAAA,6\n", "'Account one' may change"),
+        ("Symbol,Quantity,Value\nAAA,5,9\nShort Positions,,7612\nLOW,6,9\n", "'Short Positions' may change"),
+        ("Symbol,Quantity\nAAA,5\nSecurities sold short at fair value,\nLOW,6\n", "sold short.*may change"),
+        ("Symbol,Quantity,Short Quantity\nAAA,5,2\n", "'Short Quantity' may say"),
+        ("Symbol,Side,Quantity,Commission\nAAA,BUY,5,1\n", "a list of trades"),
+        ("ReportDate,Symbol,Quantity\n20210603,AAA,5\n20210604,AAA,5\n", "ignore=ReportDate"),
+        ("Account No.,Symbol,Quantity\n1,AAA,5\n2,AAA,5\n", "of one account"),
+        ("Symbol,Quantity\nAAA,5\nBRK B,40 shares\n", "quantity must be a finite number"),
+        ("\xa0\n", "the file is empty"),
         ("Symbol,Quantity (000s)\nAAA,5\n", "has the unit '000'"),
         ("Symbol,Quantity,Stance\nAAA,5,L\nLOW,6,S\n", "'Stance' says that some rows are short"),
         ("Symbol,Quantity,Is Short\nAAA,5,true\n", "'Is Short' may say"),
@@ -190,7 +198,7 @@ def test_weights_mean_the_same_in_any_layout(tmp_path, seed):
     ("content", "cause"),
     [
         ("date,AAA,LOW\n2021-01-14,0.5,0.5\n2021-02-15,,\n", "line 3: this date has no weights"),
-        ("date,ticker,weight\n2021-01-14,AAA,50\n", r"name the column `weight \(%\)`"),
+        ("date,ticker,weight\n2021-01-14,AAA,50\n", "put a % sign"),
         ("date,ticker,weight (%)\n2021-01-14,AAA,0.5\n2021-01-14,LOW,0.5\n", "may be fractions already"),
         ("date,ticker,weight\n2021-01-14,AAA,5%\n2021-01-14,LOW,6\n", "a per cent or a fraction"),
         ("date,ticker,weight (USD)\n2021-01-14,AAA,5\n", "is an amount"),
@@ -198,10 +206,15 @@ def test_weights_mean_the_same_in_any_layout(tmp_path, seed):
         ("date,ticker,weight\n,,%\n2021-01-14,AAA,5\n", "a per cent or a fraction"),
         ("date,ticker,weight,leg\n2021-01-14,AAA,0.5,long\n2021-01-14,LOW,0.5,short\n", "side=leg"),
         ("date,ticker,weight,book\n2021-01-14,AAA,0.5,long\n2021-01-14,LOW,0.5,short\n", "side=book"),
-        ("date,ticker,weight,action\n2021-01-14,AAA,0.5,add\n2021-02-15,AAA,0.5,remove\n", "lists changes"),
+        ("date,ticker,weight,action\n2021-01-14,AAA,0.5,add\n2021-02-15,AAA,0.5,remove\n", "may give changes"),
         ("date,ticker,side,weight\n2021-01-14,AAA,long,-0.5\n", "the side is long"),
-        ("date,fund,ticker,weight\n2021-01-14,F,AAA,1\n2021-01-14,G,LOW,1\n", "sizer=NAME"),
+        ("date,fund,ticker,weight\n2021-01-14,F,AAA,1\n2021-01-14,G,LOW,0.5\n2021-01-14,G,SUM,0.5\n", "sizer=fund"),
         ("date,ticker,weight\n2021-01-14,AAA,1\n\nHedges\ndate,ticker,weight\n2021-01-14,LOW,1\n", "two tables"),
+        ("date,ticker,weight\n2021-01-14,AAA,0.6\n2021-01-14,Vanguard Total,0.4\n", "no bars.*Vanguard Total"),
+        ("date,ticker,weight,side\n2021-01-14,AAA,0.5,sell\n", "may give changes"),
+        ("date,ticker,weight,unit\n2021-01-14,AAA,5,%\n", "may give a unit"),
+        ("date,AAA,LOW\n2021-01-14,60%,4\n", "a per cent or a fraction"),
+        ("date,AAA,LOW\n2021-01-14,0.5,#REF!\n", "'LOW' must hold signed weights"),
         ("date,ticker,weight\n2021-01-14,aaa,1\n", "no bars.*aaa"),
     ],
 )
@@ -230,7 +243,7 @@ def _universe_layouts(rng, lists):
         for symbol in added
     ]
     spells = [(symbol, start, end - datetime.timedelta(1) if end else "2099-12-31") for symbol, start, end in spells]
-    add, remove = pick(rng, [("add", "remove"), ("Added", "Deleted"), ("IN", "OUT"), ("+1", "-1")])
+    add, remove = pick(rng, [("add", "remove"), ("Additions", "Deletions"), ("A", "D"), ("IN", "OUT"), ("+1", "-1")])
     log = [
         (date, one, word)
         for date, *both in changes
@@ -244,6 +257,7 @@ def _universe_layouts(rng, lists):
         "cells": (["date", "tickers"], [(date, joined(sorted(members))) for date, members in lists.items()]),
         "spells": (["symbol", "start", "end"], spells),
         "qlib": (None, spells),
+
         "log": (["date", "ticker", pick(rng, ["action", "change", "event"])], log[:: pick(rng, [1, -1])]),
         "side by side": (["date", "added", "removed"], side_by_side),
     }  # fmt: skip
@@ -279,6 +293,10 @@ def test_a_list_without_dates_is_the_universe_for_all_time(tmp_path, content):
         ("date,ticker,member\n2021-01-14,AAA,1\n2021-01-14,LOW,1\n2021-02-15,LOW,0\n", "may be changes"),
         ("date,ticker,in_spx\n2021-01-14,AAA,1\n2021-01-14,LOW,0\n", "member=in_spx"),
         ("date,ticker,index\n2021-01-14,AAA,SPX\n2021-01-14,LOW,NDX\n", "of one index"),
+        ("month,ticker\n2021-01,AAA\n2021-02,LOW\n", "must give whole dates"),
+        ("edition,ticker\nfirst,AAA\nsecond,AAA\n", "names each symbol once"),
+        ("date,added,gone\n2021-01-14,AAA,\n2021-02-15,,AAA\n", "no removed column"),
+        ("ticker,since,until\nAAA,2021-01-14,\nLOW,2021-02-15,\n", "may be changes"),
         ("date,ticker,end\n2021-01-14,AAA,2021-02-15\n", "spells need the columns"),
     ],
 )
@@ -302,6 +320,30 @@ def test_instruments_groups_and_contracts_mean_the_same_in_any_layout(tmp_path, 
 
     sizes = {symbol: pick(rng, [50, 0.5]) for symbol in symbols}
     assert table_in(exported(rng, tmp_path, ["root", "point value"], sizes.items()), "contracts").multipliers == sizes
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_row_that_only_looks_like_a_remark_or_a_header_is_data(tmp_path, as_frame):
+    def source(content):
+        return pl.read_csv(text(tmp_path, content), separator=";") if as_frame else text(tmp_path, content)
+
+    held = read_holdings(source("Name;Symbol;Quantity\nTesla Inc;TSLA;120\nToyota Motor;7203.T;1 200\n"), cash=1)
+    assert held.positions == {"TSLA": 120, "7203.T": 1200}
+    terms = source("symbol;shortable;liquidity;vol;borrow_bps\nAAA;yes;a;b;30\nGME;no;Low;High;\nBRK B;no;;;\n")
+    assert set(table_in(terms, "instruments").terms) == {"AAA", "GME", "BRK B"}
+    groups = source("symbol;group\nAAA;GROWTH\nLOW;VALUE\nUS 10 Year Treasury Note;Fixed Income\n")
+    assert len(table_in(groups, "groups").groups) == 3
+    assert len(read_universe(source("symbol;start;end\nAAA;2021-01-14;\nSUM;;\nIBM US Equity;;\n")).frame) == 3
+
+
+def test_a_universe_may_be_a_mask_or_a_frame_of_lists(tmp_path):
+    expected = [
+        ("AAA", DATES[0], DATES[1] - datetime.timedelta(1)),
+        ("LOW", DATES[0], DATES[1] - datetime.timedelta(1)),
+    ]
+    lists = pl.DataFrame({"date": DATES[:2], "tickers": [["AAA", "LOW"], ["LOW"]]})
+    for source in (text(tmp_path, "date,AAA,LOW\n2021-01-14,1,True\n2021-02-15,,True\n"), lists, lists.to_pandas()):
+        assert read_universe(source).frame.rows()[:2] == expected
 
 
 @pytest.fixture(scope="module")

@@ -157,7 +157,7 @@ def _opened(path: Path, encoding: str) -> _Text:
                 f"{path}: not {encoding} text. Save it as UTF-8, or name its encoding with {option('encoding')}, such "
                 "as cp1252 or utf-16."
             ) from None
-        if not any(line.strip(_SEPARATORS + ' "') for line in head):
+        if not any(line.strip().strip(_SEPARATORS + ' "') for line in head):
             raise InputError(f"{path}: the file is empty")
         separator = _separator(head)
         return _Text(path, encoding, separator, [_cells(line, separator) for line in head], lines)

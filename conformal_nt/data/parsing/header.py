@@ -9,10 +9,17 @@ from conformal_nt.data.parsing.table import distinct_names, paired_name
 
 HEAD_ROWS = 100
 _NUMBER = re.compile(r"[-+]?\W?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-TOTAL_ALONE = r"\W*(?:\w+ ){0,2}(?:sub-?)?(?:totals?|sum|summe|gesamt)\W*"
-_TOTAL = re.compile(rf"{TOTAL_ALONE}|totals?(?: \w+){{1,2}}\W*", re.IGNORECASE)
-_PROSE = re.compile(r"[#*`].*|.*[^\W\d]{2}\S* .*\S|.*:", re.DOTALL)
-_TICKER = re.compile(r"[A-Z][-A-Z\d.=/]{0,9}")
+_OF_A_TOTAL = r"account|portfolio|fund|grand|sub|net|overall|long|short|positions?|holdings|stocks|equit(?:y|ies)"
+TOTAL = re.compile(
+    rf"\W*(?:(?:{_OF_A_TOTAL})\W?){{0,2}}(?:totals?|(?-i:[Ss]um)|summe|gesamt)"
+    rf"(?: (?:{_OF_A_TOTAL}|market|value|weights?|assets)){{0,2}}\W*",
+    re.IGNORECASE,
+)
+TICKER = re.compile(r"[A-Z][-A-Z\d.=/]{0,9}")
+# A name such as "IBM US Equity" or "Bank of America" is no remark.
+_REMARK = re.compile(
+    r"[#*`\u00a9].*|[^\W\d][^:]*:(?: .*)?|(?=.*\b[a-z]{2})\S+(?:\s+\S+){3,}|\S+(?:\s+\S+){5,}", re.DOTALL
+)
 
 
 def is_figure(cell: str) -> bool:
@@ -20,25 +27,23 @@ def is_figure(cell: str) -> bool:
 
 
 def is_footer(row: list[str], usual: list[str]) -> bool:
-    """Whether a row is a total or a remark, in a table whose rows of data are like `usual`.
+    """Whether a row is surely a total or a remark, in a table whose rows of data are like `usual`.
 
     >>> data = ["2024-01-31", "SPY", "0.5"]
     >>> [is_footer(row, data) for row in (["Total", "", "1"], ["Source: our own", "", ""], ["", "SPY", "0.5"])]
     [True, True, False]
     """
     first, *others = [cell for cell in row if cell.strip("-\u2013\u2014")] or ["#"]
-    if any(map(looks_like_date, row)):
+    if any(map(looks_like_date, row)) or any(map(TICKER.fullmatch, others)):
         return False
-    is_dated, names_a_symbol = any(map(looks_like_date, usual)), any(map(_TICKER.fullmatch, (first, *others)))
-    if _TOTAL.fullmatch(first):  # SUM is a ticker too, and Total Energy a name
-        return (is_dated and not any(map(_TICKER.fullmatch, others))) or (
-            not names_a_symbol and len(others) + 1 < sum(map(bool, usual))
-        )
-    if not others:
-        return bool(_PROSE.fullmatch(first)) and (sum(map(bool, usual)) > 1 or first.count(" ") > 3 or first[0] == "#")
-    is_prose = _PROSE.fullmatch(first) and not names_a_symbol and not any(map(is_figure, others))
-    is_a_sentence = first.count(" ") > 3 and all(map(_PROSE.fullmatch, others))
-    return bool(is_prose) and (is_a_sentence or any(map(is_figure, usual)))
+    if TOTAL.fullmatch(first):  # which may be a company's name, if its row is whole
+        return any(map(looks_like_date, usual)) or len(others) + 1 < sum(map(bool, usual))
+    is_one_sentence = not others or (others[-1].endswith(".") or first[0] == "#")  # split at its commas
+    return (
+        is_one_sentence
+        and not any(map(is_figure, others))
+        and _REMARK.fullmatch(" ".join((first, *others))) is not None
+    )
 
 
 def header_row(rows: list[list[str]]) -> int | None:

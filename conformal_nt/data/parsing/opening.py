@@ -118,6 +118,8 @@ def _polars(source: Any, name: str) -> pl.DataFrame:
     for label, (_, values) in zip(distinct_names(label for label, _ in columns), columns, strict=True):
         if values.dtype.kind == "O" or getattr(values.dtype, "tz", None):
             # As text, mixed objects, periods and fixed offsets all survive the crossing.
+            if len(values) and pandas.api.types.is_list_like(values.iloc[0]):
+                values = values.map(lambda some: ",".join(map(str, some)), na_action="ignore")
             codes, distinct = pandas.factorize(values)
             text = pl.Series(label, [*map(str, distinct), None], pl.String)
             converted.append(text.gather(codes))

@@ -9,7 +9,8 @@ import polars as pl
 from conformal_nt.data.parsing.columns import candidates, is_known, is_named_by_user
 from conformal_nt.data.parsing.dates import looks_like_date
 from conformal_nt.data.parsing.delimited import no_header, wrong_width
-from conformal_nt.data.parsing.header import HEAD_ROWS, header_row, is_figure, is_footer
+from conformal_nt.data.parsing.header import HEAD_ROWS, TICKER, header_row, is_figure, is_footer
+from conformal_nt.data.parsing.meanings import BASIS_POINTS, PER_CENT
 from conformal_nt.data.parsing.source import Loaded
 from conformal_nt.data.parsing.table import LINE, WIDTH, Table, distinct_names
 from conformal_nt.errors import InputError
@@ -17,12 +18,11 @@ from conformal_nt.settings.reading import ReadOptions
 
 type Wanted = Callable[[Table], bool]
 
-_PLAIN_DATE = r"^(?:\d{1,4}[-/.]\d\d?[-/.]\d|\d{8}$)"
-_MOST_WORDS_OF_A_HEADING = 6
-_SIDE = re.compile(r"(?<!long.)(?<!long...)\bshorts?\b(?!.(?:term|duration))|\b(?:removed|removals|deletions)\b")
-_UNIT = re.compile(
-    r"\b(?:weight|quantit|value|figure|amount|share)\w*(?: \w+){0,2} \(?(?:in )?(?:%|per ?cent|thousands)"
-)
+_PLAIN_DATE = r"^(?:\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3})[-/. ]\d|\d{8}$|[A-Z][a-z]{2} \d\d?, \d{4})"
+_MOST_WORDS_OF_A_HEADING = 10
+_SHORTS = r"shorts?(?: (?:positions?|holdings|sales|stocks|book|side|leg))?"
+_SIDE = re.compile(rf"^\W*{_SHORTS}\b(?!.(?:term|duration))|sold short|short positions|^(?:removed|removals|deletions)")
+_UNIT = re.compile(rf"(?:\bin |\()(?:{PER_CENT}|{BASIS_POINTS}|thousands|millions)")
 
 
 @dataclass
@@ -45,6 +45,7 @@ def the_table(lines: Table, options: ReadOptions, log: Loaded, is_wanted: Wanted
     wanted = [(section, table) for section, table in found if is_wanted(table)] or found[:1]
     for section, table in found:
         if any(table is one for _, one in wanted):
+            _refuse_telling_remarks(table, section, lines)
             _refuse_misfits(table, section, lines)
         else:
             log.note(f"In {lines.name}, the table at {_described(lines, section)} is not read.")
@@ -60,6 +61,11 @@ def the_table(lines: Table, options: ReadOptions, log: Loaded, is_wanted: Wanted
     return whole.holding(whole.frame.drop(WIDTH, strict=False))
 
 
+def is_of_a_statement(header: list[str]) -> bool:
+    """Interactive Brokers starts each line with the name of its section, and then says whether it is a header."""
+    return header[1:2] == ["Header"]
+
+
 def _sections(lines: Table, options: ReadOptions) -> list[_Section]:
     head = [_texts(row) for row in lines.frame.select(lines.names).head(HEAD_ROWS).rows()]
     sections, follows_a_blank, last_filled = [_first_section(lines, head, options)], False, -1
@@ -72,17 +78,18 @@ def _sections(lines: Table, options: ReadOptions) -> list[_Section]:
             sections.append(_Section(row, place + 1, heading))
         elif is_footer(row, section.usual):
             section.skipped.append(place)
-        if text := _lone_text(row):
+        if text := _lone_text(row) or (row[0] if re.fullmatch(_SHORTS, row[0].lower()) and not all(row[:2]) else ""):
             section.remarks[place] = text
         follows_a_blank, last_filled = not any(row), place if any(row) else last_filled
     return sections
 
 
 def _first_section(lines: Table, head: list[list[str]], options: ReadOptions) -> _Section:
-    first = next(row for row in head if any(row))
-    if [looks_like_date(cell) for cell in first if cell] == [False, True, True] and " " not in first[0]:
-        return _Section(["symbol", "start", "end"], head.index(first), "")  # qlib's instruments have no header
+    if (first := next((row for row in head if any(row)), None)) is None:
+        raise InputError(f"{lines.name}: the file is empty")
     places = [at for at in range(len(head)) if _starts_a_table(head[at], head[at + 1 : at + 2], options)][:1]
+    if not places and [looks_like_date(cell) for cell in first if cell] == [False, True, True]:
+        return _Section(["symbol", "start", "end"], head.index(first), "")  # qlib's instruments have no header
     places = sorted(at for at in (*places, header_row(head)) if at is not None)
     if not places:
         raise no_header(lines.name, (lines.separator or ",").join(filter(None, first)))
@@ -110,16 +117,20 @@ def _usual_row(lines: Table, first: int) -> list[str]:
 def _starts_a_table(row: list[str], below: list[list[str]], options: ReadOptions) -> bool:
     names = _names_in(row, options)
     is_above_data = any(any(map(is_figure, one)) and _width(one) >= _width(row) > 1 for one in below)
-    return names > 1 or (names == 1 and (len(row) == 1 or is_above_data))
+    return is_of_a_statement(row) or names > 1 or (names == 1 and (len(row) == 1 or is_above_data))
 
 
 def _is_header(row: list[str], above: _Section, options: ReadOptions, *, follows_a_blank: bool) -> bool:
-    """One usual name is enough if it leads a row that is set apart from rows of figures."""
-    is_set_apart = follows_a_blank and sum(map(bool, row)) > 1 and any(map(is_figure, above.usual))
-    names = _names_in(row, options)
-    return (
-        row == above.header or names > 1 or (names == 1 and is_set_apart and is_known(row[0]) and not row[0].isupper())
-    )
+    """Rows of data can hold usual names too, such as Stock or Low, so a header must also differ from them."""
+    if row == above.header or is_of_a_statement(row):
+        return True
+    names, has_figures = _names_in(row, options), any(map(is_figure, above.usual))
+    starts_with_a_key = any(candidates(row[:1], key, options) for key in ("symbol", "timestamp"))
+    if not names or (any(map(TICKER.fullmatch, row)) and not starts_with_a_key):
+        return False
+    if names > 1:
+        return has_figures or follows_a_blank
+    return has_figures and follows_a_blank and is_known(row[0]) and sum(map(bool, row)) > 1
 
 
 def _names_in(row: list[str], options: ReadOptions) -> int:
@@ -140,7 +151,7 @@ def _table(lines: Table, section: _Section, end: int) -> Table:
 
 
 def _refuse_misfits(table: Table, section: _Section, lines: Table) -> None:
-    """A row with too few cells or too many, and a line of text that may say what the rows below it mean."""
+    """A row with too few cells or too many may have them under the wrong names."""
     frame, width = table.frame, _width(section.header)
     if WIDTH in frame.columns and len(frame):
         given = max(lines.frame[WIDTH][max(section.first - 1, 0)], width)
@@ -148,12 +159,18 @@ def _refuse_misfits(table: Table, section: _Section, lines: Table) -> None:
         if len(misfits := frame.filter((pl.col(WIDTH) < width) | is_longer)):
             line = (table.separator or ",").join(_texts(misfits.select(table.names).row(0))[: misfits[WIDTH][0]])
             raise wrong_width(f"{table.name}, line {misfits[LINE][0]}", given, misfits[WIDTH][0], line)
+
+
+def _refuse_telling_remarks(table: Table, section: _Section, lines: Table) -> None:
+    """A line of text may say what the rows below it mean."""
+    frame = table.frame
     for place, text in ({section.first - 1: section.heading} | section.remarks).items():
         words, leads_rows = text.lower(), len(frame) and lines.frame[LINE][place] < frame[LINE][-1]
-        is_heading = leads_rows and len(words.split()) <= _MOST_WORDS_OF_A_HEADING
-        parts_accounts = place >= section.first and "account" in words
-        gives_a_unit = _UNIT.search(words) and not re.search("%|pct|per ?cent", " ".join(section.header).lower())
-        if gives_a_unit or (is_heading and (_SIDE.search(words) or parts_accounts)):
+        is_short, cells = len(words.split()) <= _MOST_WORDS_OF_A_HEADING, " ".join((*section.header, *section.usual))
+        parts_accounts = place >= section.first and is_short and "account" in words
+        gives_a_unit = is_short and _UNIT.search(words) and not re.search(f"{PER_CENT}|{BASIS_POINTS}", cells.lower())
+        gives_a_side = _SIDE.search(words) and "long" not in words
+        if gives_a_unit or (leads_rows and (gives_a_side or parts_accounts)):
             raise InputError(
                 f"{table.name}: the line {text[:80]!r} may change what its rows mean. Put that into a column or a "
                 "column's name, and delete the line."
