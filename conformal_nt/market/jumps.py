@@ -69,10 +69,10 @@ class Evidence(NamedTuple):
 
     @property
     def is_within_the_session(self) -> bool:
-        if math.isnan(self.gap):
-            return self.range > abs(self.move) / 2
-        # A range that only spans the move may be a high or a low that was left in the old units.
-        return abs(math.expm1(self.gap)) <= LEAST_JUMP or not self.is_mostly_a_gap or self.range > 1.25 * abs(self.move)
+        size = abs(self.move)
+        # A range that just spans an overnight move may be a high or a low that was left in the old units.
+        is_wide = self.range > size / 2 and (math.isnan(self.gap) or abs(self.range - size) > size / 4)
+        return abs(math.expm1(self.gap)) <= LEAST_JUMP or not self.is_mostly_a_gap or is_wide
 
     @property
     def is_mostly_a_gap(self) -> bool:
