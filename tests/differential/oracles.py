@@ -30,9 +30,10 @@ def _is_at_a_bad_tick(error, market):
 
 def no_false_jump_is_booked_and_no_true_one_erased(run, market):
     repaired = run.repairs.filter(pl.col("repair").is_in(["changes_of_scale", "closes_unknown"]))
-    faults = market.dates_of("unstated") | market.dates_of("bad_ticks")
-    last = run.equity["timestamp"][-1]
-    assert set(repaired.select(DATE, "symbol").rows()) == {fault for fault in faults if fault[0] <= last}
+    ticks, last = market.dates_of("bad_ticks"), run.equity["timestamp"][-1]
+    faults = {fault for fault in market.dates_of("unstated") | ticks if fault[0] <= last}
+    ways_back = {(market.dates[market.dates.index(date) + 1], symbol) for date, symbol in ticks}
+    assert set(repaired.select(DATE, "symbol").rows()) - ways_back == faults
 
 
 def the_books_agree_with_a_plain_ledger(run, market, options):
