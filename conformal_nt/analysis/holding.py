@@ -88,7 +88,8 @@ class HeldWeights:
         room, needed = np.maximum(equity * limit - np.abs(reduced).sum(axis=0), 0.0), np.abs(purchases).sum(axis=0)
         if (is_short := needed > room + 1e-12).any():
             self.unfunded |= (purchases != 0) & is_short
-            purchases[:, is_short] *= room[is_short] / needed[is_short]
+            share: Floats = room[is_short] / needed[is_short]
+            purchases[:, is_short] *= share
         self.values = reduced + purchases
         self.wanted = np.where(can & ~(self.unfunded & sale_waits), self.values, wanted)
         traded: Floats = np.abs(self.values - before).sum(axis=0)

@@ -80,9 +80,12 @@ class LossBound(Stateful):
         replayed[:, -1] = market
         losses = -np.column_stack((np.einsum("cbs,sc->cb", weights[:-1], recent[:, before:]), market[before:]))
 
-        scales, volatility, historical = map(np.concatenate, zip(*map(self._measured, _windows(replayed)), strict=True))
+        windows = zip(*map(self._measured, _windows(replayed)), strict=True)
+        measured: list[Floats] = [np.concatenate(parts) for parts in windows]
+        scales, volatility, historical = measured
         in_scales = self._in_scales(losses / np.vstack((self.scales, scales[:-1])))
-        var, es = np.maximum(in_scales * scales[:, :-1, None], 0.0)
+        bounds: Floats = in_scales * scales[:, :-1, None]
+        var, es = bounds.clip(min=0.0)
         is_empty = ~weights[1:].any(axis=2)
         var[is_empty] = es[is_empty] = 0.0
 
