@@ -69,14 +69,17 @@ def jump_notes(jumps: Sequence[Jump], answers: Answers, last_day: int) -> Iterat
         yield f"{len(idle)} answer(s) of --jumps match no jump in the bars, and are not used: {named(idle)}."
 
 
-def jumps_that_counted(jumps: Sequence[Jump]) -> Iterator[str]:
-    """For the verdict: every jump that moved a book by over 1%, or would have."""
+def jumps_that_counted(jumps: Sequence[Jump]) -> list[str]:
+    """The sentences that end a verdict, and name every jump that moved a book by over 1%, or would have."""
     large = [jump for jump in concluded(jumps) if jump.weight * abs(math.expm1(jump.move)) > LEAST_EFFECT]
-    if booked := [described(jump) for jump in large if jump.verdict in ("real", "unsettled")]:
-        yield f"Jumps that were taken as real, and moved a book by over 1%: {', '.join(booked)}."
-    if erased := [described(jump) for jump in large if jump.verdict not in ("real", "unsettled")]:
-        listed = ", ".join(erased)
-        yield f"Jumps that were taken as splits or bad prices, and would have moved a book by over 1%: {listed}."
+    booked = [jump for jump in large if jump.verdict in ("real", "unsettled")]
+    erased = [jump for jump in large if jump.verdict not in ("real", "unsettled")]
+    fates = (booked, "real moved"), (erased, "a split or a bad price would have moved")
+    return [
+        f"{counted(len(some), 'jump')} taken as {fate} a book by over 1%: {', '.join(map(described, some))}."
+        for some, fate in fates
+        if some
+    ]
 
 
 def fractions_note(fills: pl.DataFrame, instruments: Instruments) -> Iterator[str]:

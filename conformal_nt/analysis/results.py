@@ -113,9 +113,10 @@ class Results:
         tables["repairs"] = repairs_table(self.inputs.repaired_bars, self.journal.read_repairs + self.journal.repairs)
         unbounded = int(np.count_nonzero(np.isinf(cells.width) & cells.in_window))
         counts = self.inputs.repairs | self.counts | {"unbounded_intervals": unbounded}
-        shorted = bool((cells.side < 0).any())
+        shorted, jumps = bool((cells.side < 0).any()), notes.jumps_that_counted(self.journal.jumps)
         summary |= {
-            "verdict": " ".join([*self.warnings, summary["verdict"], *notes.jumps_that_counted(self.journal.jumps)]),
+            "verdict": " ".join([*self.warnings, summary["verdict"], *jumps]),
+            "jumps": jumps,
             "warnings": self.warnings,
             "window": {"first": str(date_of(cells.days[cells.first_row])), "last": str(date_of(self.last_day))},
             "signal": signal.tested,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from conformal_nt.cli.terminal import console, show_table
 from conformal_nt.report.blocks import Summary, Tables
-from conformal_nt.report.page import scope
+from conformal_nt.report.page import scope, verdict_before_jumps
 from conformal_nt.report.repairs import repair_sentences
 from conformal_nt.report.run import REPORT, Run
 from conformal_nt.report.sections import account, coverage, results, risk, sides, trials
@@ -28,7 +28,9 @@ def show_run(run: Run, out: Path) -> None:
     for finding in _findings(summary, tables):
         if finding not in run.verdict:
             console.print(finding)
-    console.print(run.verdict, style="bold")
+    console.print(verdict_before_jumps(summary), style="bold")
+    for sentence in summary.get("jumps", []):
+        console.print(sentence, style="dim")
     if repairs := repair_sentences(summary.get("repairs", {})):
         console.print(f"Repairs: {' '.join(_first(repairs, MOST_REPAIRS))}", style="dim")
     for note in trials.other_notes(summary, tables):

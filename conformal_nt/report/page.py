@@ -62,7 +62,8 @@ def render(summary: Summary, tables: Tables) -> bytes:
         scope=scope(summary),
         warnings=[*warnings, *_leakage(summary)],
         account=[*account.blocks(summary, tables)],
-        verdict=summary["verdict"].removeprefix(" ".join(warnings)).strip(),
+        verdict=verdict_before_jumps(summary).removeprefix(" ".join(warnings)).strip(),
+        jumps=[sentence.split(": ", 1) for sentence in summary.get("jumps", [])],
         findings=[*_findings(summary, tables)],
         notes=trials.other_notes(summary, tables),
         sections=[section for section in sections if section.blocks],
@@ -91,6 +92,11 @@ def scope(summary: Summary) -> str:
     if "selection" in in_force:
         facts.append(f"selection {in_force['selection']}, K = {in_force['top_k']}")
     return f"Window: {window['first']} to {window['last']}; {'; '.join(facts)}."
+
+
+def verdict_before_jumps(summary: Summary) -> str:
+    """On coins there can be a hundred jumps, so they are shown apart."""
+    return str(summary["verdict"]).removesuffix(" ".join(summary.get("jumps", []))).strip()
 
 
 def _leakage(summary: Summary) -> list[str]:

@@ -128,9 +128,10 @@ class BookReplay:
         shown = shown_first(books.names)[0]
         record = risk_summary(tables, shown)
         counts = inputs.repairs | self.journal.repair_counts()
-        sentences = record["text"], next_session_text(tables, shown), *jumps_that_counted(self.journal.jumps)
+        jumps = jumps_that_counted(self.journal.jumps)
         summary = {
-            "verdict": " ".join(filter(None, sentences)),
+            "verdict": " ".join(filter(None, (record["text"], next_session_text(tables, shown), *jumps))),
+            "jumps": jumps,
             "warnings": [],
             "window": {"first": first, "last": last},
             "risk": record,

@@ -128,7 +128,7 @@ def test_a_split_or_a_change_of_unit_is_repaired_or_stops_the_run_whatever_gap_c
         options = {"jumps": answers("split")}
     repaired = run(bars(factor), **options)
     assert repaired.equity["equity"][-1] == pytest.approx(final(bars(1)), rel=0.05 if factor == 1.73 else 0.002)
-    assert re.search(r"as splits or bad prices.*: S1 .* on 2000-06-19", repaired.verdict)
+    assert re.search(r"1 jump taken as a split or a bad price.*: S1 .* on 2000-06-19", repaired.verdict)
 
 
 def test_what_is_usual_for_a_symbol_outlasts_a_halt_of_any_length():
@@ -160,7 +160,7 @@ def test_a_real_move_is_booked_or_stops_the_run_and_is_never_erased(news, is_sta
         options = {"jumps": answers(" Real")}
     found = run(bars, **options)
     assert found.equity.equals(run(bars, jumps="real").equity)
-    assert re.search(r"taken as real, and moved a book by over 1%: S1 .* on 2000-06-19\.$", found.verdict)
+    assert re.search(r"1 jump taken as real moved a book by over 1%: S1 .* on 2000-06-19\.$", found.verdict)
 
 
 def test_without_volume_a_quiet_fall_is_a_split_but_a_quiet_rise_may_be_a_takeover():
@@ -182,7 +182,7 @@ def test_a_mixed_jump_that_no_book_holds_is_left_out_of_the_labels_and_the_bench
     assert_frame_equal(found.intervals, clean.intervals)
     assert_frame_equal(found.growth, clean.growth)
     assert "leave them out: S1 -50% on 2000-06-19" in found.summary["notes"][0]
-    assert "Jumps" not in found.verdict
+    assert "jump" not in found.verdict
 
 
 @pytest.mark.parametrize("bars", [MIXED, MIXED.filter(~since(LATER + 1))], ids=["goes on", "ends there"])

@@ -1,6 +1,9 @@
 """What release 0.2.0 stores opens, and goes on as it did then."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -9,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import conformal_nt
 from conformal_nt.conformal import PRESETS, Forecast, preset
+from conformal_nt.paper.store import opened
 from tests.support.engines import backtest, events, strategy_for
 from tests.support.released import FORMAT_2
 
@@ -23,6 +27,15 @@ def test_an_account_goes_on(name, tmp_path, monkeypatch):
     report = conformal_nt.paper_report("account.db")
     for table in ("intervals", "weights", "fills", "actions", "equity", "risk"):
         assert_frame_equal(report.tables[table], pl.read_parquet(FORMAT_2 / f"{name}-{table}.parquet"))
+
+
+def test_an_account_keeps_its_answers_about_jumps(tmp_path):
+    shutil.copyfile(FORMAT_2 / "stocks.db", tmp_path / "account.db")
+    with closing(sqlite3.connect(tmp_path / "account.db")) as connection, connection:
+        given = json.dumps([[11_000, "splits", "splits"], [11_001, "S1", "real"]])
+        connection.execute("UPDATE facts SET json = ? WHERE name = 'answers'", (given,))
+    with opened(tmp_path / "account.db") as store:
+        assert store.facts().answers == [(11_000, "splits", "split"), (11_001, "S1", "real")]
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -111,7 +111,7 @@ def test_a_mixed_jump_in_a_held_symbol_stops_the_strategy_before_its_next_order_
     answer = pl.DataFrame({"timestamp": [day(9)], "symbol": "A", "verdict": "real"})
     answered = picker(bars, "AB", options={"jumps": answer})
     run_engine(answered, equities(bars), events(bars))
-    assert "taken as real, and moved a book by over 1%: A" in answered.results().verdict
+    assert "taken as real moved a book by over 1%: A" in answered.results().verdict
 
 
 def test_the_rest_of_an_order_that_fills_in_part_and_expires_is_sent_again():

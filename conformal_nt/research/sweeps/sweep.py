@@ -107,6 +107,7 @@ def sweep(
     held_out = whole["holdout"]
     summary = {
         "verdict": " ".join([sweep_verdict(table_of_trials, held_out), *whole["jumps"]]),
+        "jumps": whole["jumps"],
         "best": best,
         "holdout": held_out,
         "cells": len(cells),

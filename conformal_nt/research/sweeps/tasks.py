@@ -58,7 +58,7 @@ def trials(mode: str, bars: Any, variants: list[Settings], holdout: int | None) 
         "coverage": float(coverage.hits[:seen].sum() / (coverage.counts[:seen].sum() or np.nan)),
         "ic": signal["mean"],
         "warnings": [*([signal["text"]] if signal["finding"] in ("leakage", "reversed") else []), *results.warnings],
-        "jumps": list(jumps_that_counted(results.journal.jumps)),
+        "jumps": jumps_that_counted(results.journal.jumps),
     }
     costed = [periods.dearer_by(settings.cost_rate - variants[0].cost_rate) for settings in variants]
     return [
