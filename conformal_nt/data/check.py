@@ -25,12 +25,7 @@ from conformal_nt.settings.reading import DEFAULT_READING, ReadOptions
 
 _FROZEN_BARS = 5
 STOPS, STOPS_IF_HELD = "stops a run", "stops a run if held"
-VERDICTS = {
-    "real": "real",
-    "unsettled": "taken as real",
-    "scale": "change of scale",
-    "bad close": "bad close",
-}
+VERDICTS = {"real": "real", "unsettled": "taken as real", "scale": "change of scale"}
 JUMPS = pl.Schema(
     {"timestamp": pl.Date, "symbol": pl.String, "change": pl.Float64, "ratio": pl.Float64, "verdict": pl.String}
     | {"answer": pl.String}
@@ -88,10 +83,8 @@ def check_bars(source: Source, options: ReadOptions = DEFAULT_READING, **reading
     numbered = frame.select("timestamp", "symbol", session=session.cast(pl.Int64))
     sessions = numbered["session"][-1]
     missed = (pl.col("session").filter(~pl.col("timestamp").is_in(stray)).diff() - 1).fill_null(0)
-    splits, frozen = (
-        jumps.filter(pl.col("verdict").is_in(["change of scale", STOPS, STOPS_IF_HELD])),
-        frozen_quotes(frame),
-    )
+    splits = jumps.filter(pl.col("verdict").is_in(["change of scale", STOPS, STOPS_IF_HELD]))
+    frozen = frozen_quotes(frame)
     per_symbol = (
         numbered.group_by("symbol")
         .agg(

@@ -105,12 +105,9 @@ def _sign_of_trades(table: Table, options: ReadOptions) -> str | None:
             f"it has the column {of_trades[0].strip()!r}. Export the positions instead. If each row is an open "
             f"position, pass {option('columns', ignored)}."
         )
-    if re.search(_HEADING_OF_TRADES, table.heading.lower()) and not re.search(
-        "position|holding", table.heading.lower()
-    ):
-        return f"it is headed {table.heading[:60]!r}. Export the positions instead."
-    if is_of_a_statement(table.names) and re.search(_HEADING_OF_TRADES, table.names[0].lower()):
-        return f"its section is {table.names[0]!r}. Export the positions instead."
+    heading = table.names[0] if is_of_a_statement(table.names) else table.heading
+    if re.search(_HEADING_OF_TRADES, heading.lower()) and not re.search("position|holding", heading.lower()):
+        return f"it is headed {heading[:60]!r}. Export the positions instead."
     return None
 
 

@@ -31,6 +31,10 @@ REPAIRS = pl.Schema(
 )
 
 
+class JumpsInDoubt(InputError):
+    """The run needs the user's answers to go on."""
+
+
 @dataclass
 class Survey:
     jumps: list[Jump] = field(default_factory=list)
@@ -131,7 +135,7 @@ def require_settled(doubts: Sequence[Jump], name: str, futures: bool) -> None:
             f"{option('jumps', 'real')} turns every repair off, and {option('jumps', 'splits')} takes every jump that "
             "is in doubt for a split"
         )
-    raise InputError(
+    raise JumpsInDoubt(
         f"{name}: the bars cannot show whether {len(doubts)} jump(s) are real: {listed}. {advice} Save the rows as a "
         f"CSV file, and pass it with {option('jumps', 'FILE')}. (Instead, {for_all}.)\n"
         f"timestamp,symbol,verdict\n{rows.getvalue().rstrip()}"

@@ -11,7 +11,7 @@ import polars as pl
 from conformal_nt.assembly import make_market
 from conformal_nt.data.inputs import describe_sources, require_contracts
 from conformal_nt.data.intake import load_inputs
-from conformal_nt.data.survey import BENCHMARK, read_answers, require_settled, survey
+from conformal_nt.data.survey import BENCHMARK, JumpsInDoubt, read_answers, require_settled, survey
 from conformal_nt.days import date_of, day_of
 from conformal_nt.errors import InputError, option
 from conformal_nt.market.bars import Bars
@@ -53,7 +53,7 @@ def paper_init(account: str | Path, bars: str | Path, *, sizer: str, **options: 
         is_warm = new.books().trader.pipeline.schedule.calibrated
     try:
         update = paper_run(path)
-    except InputError:  # so that the same command can be given again, with what it lacked
+    except JumpsInDoubt:  # so that the same command can be given again, with the answers
         path.unlink()
         raise
     update.messages[:0] = understood
