@@ -139,7 +139,7 @@ def test_the_stock_books_agree_with_shorts_held_across_splits_dividends_and_halt
     halt = (pl.col("symbol") < "D") & pl.col("timestamp").is_between(pl.date(2016, 3, 1), pl.date(2016, 4, 8))
     is_session = pl.len().over("timestamp") > 100
     bars, events = with_actions(bars.filter(is_session, ~halt), 0, stated=True, rarity=10)
-    run = conformal_nt.compare(bars, selection="long-short", sizers="inverse-width", top_k=30)
+    run = conformal_nt.compare(bars, selection="long-short", sizers="inverse-width", top_k=30, jumps="real")
     check_books(run, bars, events=events)
     before = run.equity.select("timestamp", before=pl.col("timestamp").shift())
     shorts = run.positions.filter(pl.col("quantity") < 0).select("symbol", before="timestamp")
