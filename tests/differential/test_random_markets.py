@@ -9,7 +9,7 @@ from tests.differential import oracles
 from tests.differential.markets import draw_market
 from tests.differential.options import draw_options
 
-QUICK_DRAWS, ALL_DRAWS = 16, 2000
+QUICK_DRAWS, ALL_DRAWS = 10, 2000
 RARE = (714, 762, 1230)  # heavy fees on futures, a purchase after a gap, and a dividend as a long halt ends
 QUICK = {*range(QUICK_DRAWS), *RARE}
 SEEDS = [pytest.param(seed, marks=() if seed in QUICK else pytest.mark.slow) for seed in range(ALL_DRAWS)]

@@ -401,6 +401,7 @@ def test_the_known_faults_of_real_panels_are_repaired(panel, faults):
 
 @needs_shared
 @pytest.mark.parametrize("panel", ["etf", "stocks"])
+@pytest.mark.slow
 def test_planted_splits_are_not_booked_and_real_news_is_not_erased(panel):
     bars = conformal_nt.read_bars(SHARED / "data" / panel / "bars.parquet").frame
     for after_a_gap in (False, True):

@@ -63,6 +63,7 @@ def test_a_futures_account_equals_its_backtest(tmp_path, steady_market):
 
 @needs_shared
 @pytest.mark.parametrize("panel", ["etf", "futures"])
+@pytest.mark.slow
 def test_a_real_account_equals_its_backtest(tmp_path, panel):
     bars = pl.read_parquet(SHARED / "data" / panel / "bars.parquet").filter(
         pl.col("timestamp").dt.year().is_between(2020, 2024)
