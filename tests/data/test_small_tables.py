@@ -344,6 +344,8 @@ def test_a_universe_may_be_a_mask_or_a_frame_of_lists(tmp_path):
     lists = pl.DataFrame({"date": DATES[:2], "tickers": [["AAA", "LOW"], ["LOW"]]})
     for source in (text(tmp_path, "date,AAA,LOW\n2021-01-14,1,True\n2021-02-15,,True\n"), lists, lists.to_pandas()):
         assert read_universe(source).frame.rows()[:2] == expected
+    for cells in ([["AAA", "LOW"], "LOW"], ["AAA,LOW", ["LOW"]]):  # lists in only some of the cells
+        assert read_universe(lists.to_pandas().assign(tickers=cells)).frame.equals(read_universe(lists).frame)
 
 
 @pytest.fixture(scope="module")

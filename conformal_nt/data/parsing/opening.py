@@ -114,12 +114,12 @@ def _polars(source: Any, name: str) -> pl.DataFrame:
         if label not in labels and not (label is None and isinstance(frame.index, pandas.RangeIndex))
     ]
     columns = [*index, *((label, frame.iloc[:, at]) for at, label in enumerate(labels))]
-    converted = []
+    converted, is_list = [], pandas.api.types.is_list_like
     for label, (_, values) in zip(distinct_names(label for label, _ in columns), columns, strict=True):
         if values.dtype.kind == "O" or getattr(values.dtype, "tz", None):
             # As text, mixed objects, periods and fixed offsets all survive the crossing.
-            if len(values) and pandas.api.types.is_list_like(values.iloc[0]):
-                values = values.map(lambda some: ",".join(map(str, some)), na_action="ignore")
+            if pandas.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):  # some cells may be lists
+                values = values.map(lambda cell: ",".join(map(str, cell)) if is_list(cell) else cell)
             codes, distinct = pandas.factorize(values)
             text = pl.Series(label, [*map(str, distinct), None], pl.String)
             converted.append(text.gather(codes))
